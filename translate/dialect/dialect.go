@@ -63,6 +63,8 @@ type Dialect struct {
 	Remove []string
 	// OverflowPatterns are further wordings of a context overflow.
 	OverflowPatterns []string
+	// TruncationCheck asks Ollama whether it would cut the prompt.
+	TruncationCheck bool
 }
 
 // Field is a top-level member of a request body.
