@@ -1,0 +1,198 @@
+// Package rawjson reads and writes JSON whose long strings stay escaped.
+//
+// Most of a request is text that the gateway only moves from one JSON document
+// to another. A [Text] or a [Value] is a checked span of the source, so moving
+// it is one copy. Spans alias the buffer that they were read from: clone what
+// must outlive it.
+package rawjson
+
+import (
+	"bytes"
+	"encoding/hex"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/go-faster/jx"
+)
+
+// Text is the inside of a JSON string: still escaped, without the quotes. Texts
+// can be joined with append. A nil Text is an absent string.
+type Text []byte
+
+// Value is one JSON value on one line. A nil Value is absent.
+type Value []byte
+
+// Escape returns s as a Text. Bytes that are not UTF-8 become U+FFFD.
+func Escape(s string) Text {
+	w := Writer{Buf: make([]byte, 0, len(s)+len(s)/8+2)}
+	w.String(s)
+	return w.Buf[1 : len(w.Buf)-1]
+}
+
+// Decode returns the text itself, which may alias t.
+func (t Text) Decode() []byte {
+	if bytes.IndexByte(t, '\\') < 0 {
+		return t
+	}
+	w := Writer{Buf: make([]byte, 0, 2*len(t)+2)}
+	w.Text(t)
+	decoded, _ := jx.DecodeBytes(w.Buf).StrAppend(w.Buf[len(w.Buf):]) // a Text is always valid
+	return decoded
+}
+
+func (t Text) String() string { return string(t.Decode()) }
+
+// Len is the length of the decoded text in bytes.
+func (t Text) Len() int {
+	length := 0
+	for {
+		plain := bytes.IndexByte(t, '\\')
+		if plain < 0 {
+			return length + len(t)
+		}
+		r, size := t[plain:].FirstRune()
+		length += plain + utf8.RuneLen(r)
+		t = t[plain+size:]
+	}
+}
+
+// Exceeds reports whether the decoded text is longer than limit bytes.
+func (t Text) Exceeds(limit int) bool { return len(t) > limit && t.Len() > limit }
+
+// Truncate returns as many whole characters as fit in limit decoded bytes.
+func (t Text) Truncate(limit int) Text {
+	end := 0
+	for end < len(t) {
+		r, size := t[end:].FirstRune()
+		if limit -= utf8.RuneLen(r); limit < 0 {
+			break
+		}
+		end += size
+	}
+	return t[:end]
+}
+
+// TrimLeftSpace drops leading spaces, tabs and line breaks.
+func (t Text) TrimLeftSpace() Text {
+	for len(t) > 0 {
+		r, size := t.FirstRune()
+		if r != ' ' && r != '\n' && r != '\r' && r != '\t' {
+			break
+		}
+		t = t[size:]
+	}
+	return t
+}
+
+// IsBlank reports whether t holds nothing but white space.
+func (t Text) IsBlank() bool { return len(t.TrimLeftSpace()) == 0 }
+
+// CutPrefix removes the decoded text prefix from t, however t escapes it. It
+// also returns how many bytes of prefix matched: all of them for a cut.
+func (t Text) CutPrefix(prefix string) (rest Text, matched int) {
+	for _, want := range prefix {
+		if len(t) == 0 {
+			break
+		}
+		r, size := t.FirstRune()
+		if r != want {
+			break
+		}
+		t, matched = t[size:], matched+utf8.RuneLen(r)
+	}
+	return t, matched
+}
+
+// FirstRune returns the first character of a Text that is not empty, and how
+// many bytes of t spell it.
+func (t Text) FirstRune() (r rune, size int) {
+	if t[0] != '\\' {
+		return utf8.DecodeRune(t)
+	}
+	if i := strings.IndexByte("nrtbf", t[1]); i >= 0 {
+		return rune("\n\r\t\b\f"[i]), 2
+	}
+	if t[1] != 'u' {
+		return rune(t[1]), 2
+	}
+	r = codeUnit(t)
+	if !utf16.IsSurrogate(r) {
+		return r, unitSize
+	}
+	if r = utf16.DecodeRune(r, codeUnit(t[unitSize:])); r == utf8.RuneError {
+		return r, unitSize
+	}
+	return r, 2 * unitSize
+}
+
+// unitSize is the length of a \uXXXX escape.
+const unitSize = 6
+
+// codeUnit reads the \uXXXX escape that b starts with, or returns -1.
+func codeUnit(b []byte) rune {
+	var unit [2]byte
+	if len(b) < unitSize || b[0] != '\\' || b[1] != 'u' {
+		return -1
+	}
+	if _, err := hex.Decode(unit[:], b[2:unitSize]); err != nil {
+		return -1
+	}
+	return rune(unit[0])<<8 | rune(unit[1])
+}
+
+// startsEscape reports whether the backslash at b[i] begins an escape, rather
+// than being the second half of one.
+func startsEscape(b []byte, i int) bool {
+	return (i-len(bytes.TrimRight(b[:i], `\`)))%2 == 0
+}
+
+// MendSurrogates overwrites each unpaired surrogate escape in JSON or in a Text
+// with U+FFFD. JavaScript makes them by cutting a string inside an emoji, and
+// Rust and Python peers refuse the whole document.
+func MendSurrogates(b []byte) {
+	for at := 0; ; {
+		i := bytes.Index(b[at:], []byte(`\u`))
+		if i < 0 {
+			return
+		}
+		at += i
+		if !utf16.IsSurrogate(codeUnit(b[at:])) || !startsEscape(b, at) {
+			at += 2
+			continue
+		}
+		r, size := Text(b[at:]).FirstRune()
+		if r == utf8.RuneError {
+			copy(b[at:], `\ufffd`)
+		}
+		at += size
+	}
+}
+
+// Joiner mends text that arrives in pieces, which may be cut between the halves
+// of a surrogate pair or inside a UTF-8 sequence.
+type Joiner struct{ held []byte }
+
+// Next returns the whole characters that piece completes. It may overwrite piece.
+func (j *Joiner) Next(piece Text) Text {
+	if len(j.held) > 0 {
+		piece, j.held = append(j.held, piece...), nil
+	}
+	end := len(piece)
+	if i := end - unitSize; i >= 0 && codeUnit(piece[i:])>>10 == 0xD800>>10 && startsEscape(piece, i) {
+		end = i
+	}
+	if !utf8.Valid(piece) {
+		for i := max(0, len(piece)-utf8.UTFMax+1); i < end; i++ {
+			if !utf8.FullRune(piece[i:]) {
+				end = i
+			}
+		}
+		j.held = bytes.Clone(piece[end:])
+		piece = bytes.ToValidUTF8(piece[:end], []byte("\uFFFD"))
+	} else if end < len(piece) {
+		j.held, piece = bytes.Clone(piece[end:]), piece[:end]
+	}
+	MendSurrogates(piece)
+	return piece
+}

@@ -1,0 +1,191 @@
+package responses
+
+import (
+	"strings"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+)
+
+// ItemType is the type of an input or output item.
+type ItemType string
+
+// The items that the gateway understands.
+const (
+	Message           ItemType = "message"
+	AgentMessage      ItemType = "agent_message"
+	Reasoning         ItemType = "reasoning"
+	WebSearchCall     ItemType = "web_search_call"
+	ItemReference     ItemType = "item_reference"
+	AdditionalTools   ItemType = "additional_tools"
+	Compaction        ItemType = "compaction"
+	CompactionTrigger ItemType = "compaction_trigger"
+
+	FunctionCall   ItemType = "function_call"
+	CustomToolCall ItemType = "custom_tool_call"
+	ToolSearchCall ItemType = "tool_search_call"
+	ApplyPatchCall ItemType = "apply_patch_call"
+	ShellCall      ItemType = "shell_call"
+	LocalShellCall ItemType = "local_shell_call"
+
+	FunctionCallOutput   ItemType = "function_call_output"
+	CustomToolCallOutput ItemType = "custom_tool_call_output"
+	ToolSearchOutput     ItemType = "tool_search_output"
+	ApplyPatchCallOutput ItemType = "apply_patch_call_output"
+	ShellCallOutput      ItemType = "shell_call_output"
+	LocalShellCallOutput ItemType = "local_shell_call_output"
+)
+
+// Status is the state of a response or of an item.
+type Status string
+
+// The states.
+const (
+	Queued     Status = "queued"
+	InProgress Status = "in_progress"
+	Completed  Status = "completed"
+	Incomplete Status = "incomplete"
+	Failed     Status = "failed"
+	Cancelled  Status = "cancelled"
+)
+
+// Role is the author of a message.
+type Role string
+
+// The roles.
+const (
+	User      Role = "user"
+	Assistant Role = "assistant"
+	System    Role = "system"
+	Developer Role = "developer"
+)
+
+// Item is one entry of a conversation. Type says which fields are in use.
+type Item struct {
+	Type   ItemType
+	ID     string
+	Status Status
+
+	Role  Role
+	Phase string
+	// Content is the parts of a message, of a tool's output or of raw reasoning.
+	Content []Part
+	// Plain says that Content was given as one string.
+	Plain bool
+
+	Summary []Part
+	// Encrypted is sealed state, on reasoning and compaction items.
+	Encrypted rawjson.Text
+
+	CallID, Name, Namespace string
+	// Arguments is a function's arguments or a custom tool's input.
+	Arguments rawjson.Text
+	// Payload is the structured arguments of a typed call, or a shell's output.
+	Payload rawjson.Value
+
+	Search *SearchAction
+	// Tools are declared by additional_tools or found by a tool search.
+	Tools []Tool
+
+	// raw is the item as it was sent, for the types whose fields above do not
+	// hold all of it.
+	raw rawjson.Value
+}
+
+// IsCall reports whether the item is a call that the client runs. A tool search
+// with no call id was run by another server.
+func (it *Item) IsCall() bool {
+	switch it.Type {
+	case FunctionCall, CustomToolCall, ApplyPatchCall, ShellCall, LocalShellCall:
+		return true
+	}
+	return it.Type == ToolSearchCall && it.CallID != ""
+}
+
+// IsOutput reports whether the item is the client's answer to a call.
+func (it *Item) IsOutput() bool {
+	switch it.Type {
+	case FunctionCallOutput, CustomToolCallOutput, ApplyPatchCallOutput, ShellCallOutput, LocalShellCallOutput:
+		return true
+	}
+	return it.Type == ToolSearchOutput && it.CallID != ""
+}
+
+// PayloadField names the member that holds the arguments of a call of this type.
+func (t ItemType) PayloadField() string {
+	switch t {
+	case CustomToolCall:
+		return "input"
+	case ApplyPatchCall:
+		return "operation"
+	case ShellCall, LocalShellCall:
+		return "action"
+	}
+	return "arguments"
+}
+
+// isForeign reports whether the type is a trace of something that only another
+// server can run, or a vendor's extension. Such an item is kept but not sent on.
+func (t ItemType) isForeign() bool {
+	switch t {
+	case "mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "program", "program_output", "configuration_update":
+		return true
+	}
+	name := string(t)
+	return strings.HasSuffix(name, "_call") || strings.HasSuffix(name, "_call_output") || strings.Contains(name, ":")
+}
+
+// Write writes the item as JSON.
+func (it *Item) Write(w *rawjson.Writer) {
+	w.Raw(`{"type":`).String(string(it.Type)).OptionalString("id", it.ID)
+	if it.raw != nil {
+		rawjson.NewReader(it.raw).Members(func(key string, value rawjson.Value) {
+			if key != "type" && key != "id" {
+				w.Elem().String(key).Raw(":").Value(value)
+			}
+		})
+	} else {
+		w.OptionalString("status", string(it.Status)).OptionalString("call_id", it.CallID)
+		it.writeBody(w)
+	}
+	w.Raw("}")
+}
+
+func (it *Item) writeBody(w *rawjson.Writer) {
+	switch it.Type {
+	case Message:
+		w.Key("role").String(string(it.Role)).OptionalString("phase", it.Phase)
+		rawjson.WriteArray(w.Key("content"), it.Content, (*Part).Write)
+	case Reasoning:
+		rawjson.WriteArray(w.Key("summary"), it.Summary, (*Part).Write)
+		if len(it.Content) > 0 {
+			rawjson.WriteArray(w.Key("content"), it.Content, (*Part).Write)
+		}
+	case WebSearchCall:
+		it.Search.writeMembers(w)
+	case FunctionCall, CustomToolCall:
+		w.Key("name").String(it.Name).OptionalString("namespace", it.Namespace)
+		w.Key(it.Type.PayloadField()).Text(it.Arguments)
+	case ToolSearchCall:
+		w.Raw(`,"execution":"client","arguments":`).Value(it.Payload)
+	case ShellCall:
+		w.Raw(`,"environment":null,"action":`).Value(it.Payload)
+	case ApplyPatchCall, LocalShellCall:
+		w.Key(it.Type.PayloadField()).Value(it.Payload)
+	case FunctionCallOutput, CustomToolCallOutput:
+		if it.Plain {
+			w.Key("output").Text(it.Content[0].Text)
+		} else {
+			rawjson.WriteArray(w.Key("output"), it.Content, (*Part).Write)
+		}
+	}
+	if it.Encrypted != nil {
+		w.Key("encrypted_content").Text(it.Encrypted)
+	}
+}
+
+// AppendItems appends items to dst as a JSON array.
+func AppendItems(dst []byte, items []Item) []byte {
+	w := rawjson.Writer{Buf: dst}
+	rawjson.WriteArray(&w, items, (*Item).Write)
+	return w.Buf
+}

@@ -1,0 +1,148 @@
+package responses
+
+import (
+	"cmp"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+)
+
+// DecodeItems decodes what [AppendItems] wrote. The items alias data.
+func DecodeItems(data []byte) ([]Item, error) {
+	r := rawjson.NewReader(data)
+	items := ReadItems(r)
+	return items, r.Finish()
+}
+
+// ReadItems reads an array of items.
+func ReadItems(r *rawjson.Reader) []Item { return rawjson.ReadArray(r, (*Item).read) }
+
+func (it *Item) read(r *rawjson.Reader) {
+	var results rawjson.Value
+	mark := r.Mark()
+	r.Object(func(key []byte) {
+		switch string(key) {
+		case "type":
+			it.Type = readKnown(r, Message, FunctionCall, FunctionCallOutput, Reasoning)
+		case "id":
+			it.ID = r.String()
+		case "status":
+			it.Status = readKnown(r, Completed)
+		case "role":
+			it.Role = readKnown(r, User, Assistant)
+		case "phase":
+			it.Phase = readKnown(r, "commentary", "final_answer")
+		case "content", "output":
+			it.readContent(r)
+		case "summary":
+			it.Summary = rawjson.ReadArray(r, (*Part).read)
+		case "encrypted_content":
+			it.Encrypted = r.Text()
+		case "call_id":
+			it.CallID = r.String()
+		case "name":
+			it.Name = r.String()
+		case "namespace":
+			it.Namespace = r.String()
+		case "arguments", "input", "action", "operation":
+			if r.Kind() == rawjson.String {
+				it.Arguments = r.Text()
+			} else {
+				it.Payload = r.Value()
+			}
+		case "results":
+			results = r.Value()
+		case "tools":
+			it.Tools = rawjson.ReadArray(r, (*Tool).read)
+		default:
+			r.Skip()
+		}
+	})
+	it.inferType()
+	if it.Type == WebSearchCall {
+		it.Search, it.Payload = readSearchAction(it.Payload, results), nil
+	}
+	it.validate(r, mark)
+}
+
+func (it *Item) readContent(r *rawjson.Reader) {
+	switch r.Kind() {
+	case rawjson.String:
+		it.Content, it.Plain = []Part{{Type: InputText, Text: r.Text()}}, true
+	case rawjson.Array:
+		if it.Content, it.Plain = rawjson.ReadArray(r, (*Part).read), false; it.Content == nil {
+			it.Content = []Part{} // empty, not absent
+		}
+	default:
+		r.Mismatch("a string or an array")
+	}
+}
+
+// inferType fills in what the API lets a client leave out.
+func (it *Item) inferType() {
+	switch {
+	case it.Type == "compaction_summary":
+		it.Type = Compaction
+	case it.Type != "":
+	case it.Role == "" && it.Content == nil && it.ID != "":
+		it.Type = ItemReference
+	default:
+		it.Type = Message
+	}
+	if it.Plain && it.Role == Assistant {
+		it.Content[0].Type = OutputText
+	}
+}
+
+func (it *Item) validate(r *rawjson.Reader, mark rawjson.Mark) {
+	switch it.Type {
+	case Message:
+		r.Require("role", it.Role != "")
+		if it.Role != User && it.Role != Assistant && it.Role != System && it.Role != Developer {
+			r.Fail("role", "invalid_value", "expected user, assistant, system or developer, got %.64q", it.Role)
+		}
+		r.Require("content", it.Content != nil || it.Role == Assistant)
+	case FunctionCall, CustomToolCall:
+		it.CallID = cmp.Or(it.CallID, it.ID)
+		r.Require("call_id", it.CallID != "")
+		r.Require("name", it.Name != "")
+		if it.Payload != nil && it.Payload[0] == '{' {
+			it.Arguments, it.Payload = rawjson.Escape(string(it.Payload)), nil
+		} else if it.Payload != nil {
+			r.Fail(it.Type.PayloadField(), "invalid_type", "expected a string")
+		}
+	case ItemReference:
+		r.Require("id", it.ID != "")
+	case Compaction:
+		r.Require("encrypted_content", it.Encrypted != nil)
+	case WebSearchCall:
+		r.Forgive(mark)
+	case Reasoning, FunctionCallOutput, CustomToolCallOutput, CompactionTrigger:
+	default:
+		it.keepRaw(r, mark)
+	}
+}
+
+// keepRaw finishes the rarer items, whose members are not all decoded.
+func (it *Item) keepRaw(r *rawjson.Reader, mark rawjson.Mark) {
+	it.raw = r.Reread(mark)
+	switch it.Type {
+	case ApplyPatchCall, ShellCall, LocalShellCall, LocalShellCallOutput:
+		it.CallID = cmp.Or(it.CallID, it.ID)
+		r.Require("call_id", it.CallID != "")
+	case ShellCallOutput:
+		r.Forgive(mark) // its output is an array, but not of parts
+		it.Content = nil
+		rawjson.NewReader(it.raw).Members(func(key string, value rawjson.Value) {
+			if key == "output" {
+				it.Payload = value
+			}
+		})
+	case AgentMessage, AdditionalTools, ToolSearchCall, ToolSearchOutput, ApplyPatchCallOutput:
+	default:
+		r.Forgive(mark)
+		*it = Item{Type: it.Type, ID: it.ID, raw: it.raw}
+		if !it.Type.isForeign() {
+			r.Fail("type", "invalid_value", "items of type %.64q are not supported", it.Type)
+		}
+	}
+}

@@ -1,0 +1,238 @@
+package responses
+
+import (
+	"bytes"
+	"cmp"
+	"unicode/utf8"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+)
+
+// Request is the body of POST /v1/responses, or a response.create frame.
+type Request struct {
+	Model        string
+	Instructions rawjson.Text
+	Input        []Item
+	// PlainInput says that Input was given as one string.
+	PlainInput bool
+
+	Tools             []Tool
+	ToolChoice        ToolChoice
+	ParallelToolCalls *bool
+	MaxToolCalls      *int64
+
+	MaxOutputTokens, TopLogprobs *int64
+	// The sampling values go upstream exactly as they were written.
+	Temperature, TopP, PresencePenalty, FrequencyPenalty rawjson.Value
+
+	Effort, Summary string
+	Format          Format
+	// Logprobs and SearchResults are asked for through include.
+	Logprobs, SearchResults bool
+
+	Stream, Background         bool
+	Store                      *bool
+	PreviousID, ConversationID string
+
+	Metadata                         rawjson.Value
+	PromptCacheKey, SafetyIdentifier string
+
+	// FrameType and WarmUp (generate:false) belong to WebSocket mode.
+	FrameType string
+	WarmUp    bool
+}
+
+// Format is text.format.
+type Format struct {
+	// Type is text, json_object, json_schema or empty.
+	Type, Name  string
+	Description rawjson.Text
+	Schema      rawjson.Value
+	Strict      *bool
+}
+
+// NewBodyReader returns a reader of a request body, which it may modify. At most
+// maxElements array elements are decoded.
+func NewBodyReader(body []byte, maxElements int) (*rawjson.Reader, error) {
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	if !utf8.Valid(body) {
+		valid := 0
+		for r, size := utf8.DecodeRune(body); r != utf8.RuneError || size > 1; r, size = utf8.DecodeRune(body[valid:]) {
+			valid += size
+		}
+		return nil, Invalid("", "invalid_json", "the body is not UTF-8, from byte %d", valid)
+	}
+	rawjson.MendSurrogates(body)
+	r := rawjson.NewReader(body)
+	r.MaxElements = maxElements
+	return r, nil
+}
+
+// DecodeRequest decodes body, which the request then aliases. After a fault,
+// the request holds what was read of it.
+func DecodeRequest(body []byte, maxElements int) (*Request, error) {
+	q := new(Request)
+	r, err := NewBodyReader(body, maxElements)
+	if err != nil {
+		return q, err
+	}
+	r.Object(func(key []byte) { q.readMember(r, key) })
+	r.Require("model", q.Model != "")
+	if q.PreviousID != "" && q.ConversationID != "" {
+		r.Fail("conversation", "invalid_value", "it cannot be used together with previous_response_id")
+	}
+	return q, Finish(r)
+}
+
+func (q *Request) readMember(r *rawjson.Reader, key []byte) {
+	switch string(key) {
+	case "model":
+		q.Model = readName(r)
+	case "instructions":
+		q.Instructions = r.Text()
+	case "input":
+		q.readInput(r)
+	case "tools":
+		q.Tools = rawjson.ReadArray(r, (*Tool).read)
+	case "tool_choice":
+		q.ToolChoice.read(r)
+	case "parallel_tool_calls":
+		q.ParallelToolCalls = new(r.Bool())
+	case "max_tool_calls":
+		q.MaxToolCalls = new(r.Int(0))
+	case "max_output_tokens":
+		q.MaxOutputTokens = new(r.Int(1))
+	case "top_logprobs":
+		q.TopLogprobs = new(r.Int(0))
+	case "temperature":
+		q.Temperature, _ = r.Number(0, 2)
+	case "top_p":
+		q.TopP, _ = r.Number(0, 1)
+	case "presence_penalty":
+		q.PresencePenalty, _ = r.Number(-2, 2)
+	case "frequency_penalty":
+		q.FrequencyPenalty, _ = r.Number(-2, 2)
+	case "reasoning":
+		q.readReasoning(r)
+	case "text":
+		q.readText(r)
+	case "include":
+		q.readInclude(r)
+	case "stream":
+		q.Stream = r.Bool()
+	case "background":
+		q.Background = r.Bool()
+	case "store":
+		q.Store = new(r.Bool())
+	case "previous_response_id":
+		q.PreviousID = readName(r)
+	case "conversation":
+		q.ConversationID = readStringOrMember(r, "id")
+		r.Require("id", q.ConversationID != "")
+	case "metadata":
+		q.Metadata = ReadMetadata(r)
+	case "prompt_cache_key":
+		q.PromptCacheKey = r.String()
+	case "safety_identifier":
+		q.SafetyIdentifier = r.String()
+	case "type":
+		q.FrameType = r.String()
+	case "generate":
+		q.WarmUp = !r.Bool()
+	case "prompt":
+		r.Fail("", "unsupported_parameter", "this server has no stored prompts; send instructions and input")
+		r.Skip()
+	default:
+		r.Skip()
+	}
+}
+
+// maxNameLength bounds the strings that reach logs and lookups.
+const maxNameLength = 256
+
+func readName(r *rawjson.Reader) string {
+	name := r.Text()
+	if name.Exceeds(maxNameLength) {
+		r.Fail("", "string_above_max_length", "it is longer than %d bytes", maxNameLength)
+		return ""
+	}
+	return name.String()
+}
+
+func (q *Request) readInput(r *rawjson.Reader) {
+	switch r.Kind() {
+	case rawjson.String:
+		q.Input = []Item{{Type: Message, Role: User, Content: []Part{{Type: InputText, Text: r.Text()}}}}
+		q.PlainInput = true
+	case rawjson.Array:
+		q.Input = ReadItems(r)
+	default:
+		r.Mismatch("a string or an array")
+	}
+}
+
+func (q *Request) readReasoning(r *rawjson.Reader) {
+	r.Object(func(key []byte) {
+		switch string(key) {
+		case "effort":
+			q.Effort = readOneOf(r, "none", "minimal", "low", "medium", "high", "xhigh", "max")
+		case "summary", "generate_summary":
+			if q.Summary = readOneOf(r, "auto", "concise", "detailed", "none"); q.Summary == "none" {
+				q.Summary = ""
+			}
+		default:
+			r.Skip()
+		}
+	})
+}
+
+func (q *Request) readInclude(r *rawjson.Reader) {
+	r.Array(func() {
+		switch string(r.Text().Decode()) {
+		case "message.output_text.logprobs":
+			q.Logprobs = true
+		case "web_search_call.results":
+			q.SearchResults = true
+		}
+	})
+}
+
+func (q *Request) readText(r *rawjson.Reader) {
+	r.Object(func(key []byte) {
+		if string(key) == "format" {
+			q.Format.read(r)
+		} else {
+			r.Skip()
+		}
+	})
+}
+
+func (f *Format) read(r *rawjson.Reader) {
+	r.Object(func(key []byte) {
+		switch string(key) {
+		case "type":
+			f.Type = readOneOf(r, "text", "json_object", "json_schema")
+		case "name":
+			f.Name = r.String()
+		case "description":
+			f.Description = r.Text()
+		case "schema":
+			f.Schema = r.ObjectValue()
+		case "strict":
+			f.Strict = new(r.Bool())
+		default:
+			r.Skip()
+		}
+	})
+	if f.Type == "json_schema" || f.Type == "" && f.Schema != nil {
+		r.Require("schema", f.Schema != nil)
+		f.Type, f.Name = "json_schema", cmp.Or(f.Name, "response")
+	}
+}
+
+// ReadMetadata reads an object whose values are strings.
+func ReadMetadata(r *rawjson.Reader) rawjson.Value {
+	w := new(rawjson.Writer).Raw("{")
+	r.Object(func(key []byte) { w.Elem().String(string(key)).Raw(":").Text(r.Text()) })
+	return w.Raw("}").Buf
+}

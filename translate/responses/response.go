@@ -1,0 +1,166 @@
+package responses
+
+import (
+	"bytes"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+)
+
+// Response is the response object.
+type Response struct {
+	ID, Model, PreviousID  string
+	CreatedAt, CompletedAt int64
+	Status                 Status
+	// IncompleteReason is set with the status Incomplete, and Error with Failed.
+	IncompleteReason string
+	Error            *Error
+	Output           []Item
+	Usage            *Usage
+	// Settings is the echo of the request, from [Request.Settings].
+	Settings []byte
+}
+
+// Tokens counts the tokens of one or more upstream calls.
+type Tokens struct{ Input, Cached, Output, Reasoning int64 }
+
+// Usage is the size of the context after a response, which clients compact by.
+type Usage struct {
+	Tokens
+	// Billed is what all rounds cost together. It is set if there were several.
+	Billed *Tokens
+}
+
+// Append appends the response to dst as JSON.
+func (p *Response) Append(dst []byte) []byte {
+	w := &rawjson.Writer{Buf: dst}
+	w.Raw(`{"id":`).String(p.ID).Raw(`,"object":"response"`)
+	w.Key("created_at").Int(p.CreatedAt)
+	if w.Key("completed_at"); p.CompletedAt != 0 {
+		w.Int(p.CompletedAt)
+	} else {
+		w.Raw("null")
+	}
+	w.Key("status").String(string(p.Status)).Key("model").String(p.Model)
+	w.Key("previous_response_id").StringOrNull(p.PreviousID)
+	if w.Key("incomplete_details"); p.IncompleteReason != "" {
+		w.Raw(`{"reason":`).String(p.IncompleteReason).Raw("}")
+	} else {
+		w.Raw("null")
+	}
+	if w.Key("error"); p.Error != nil {
+		w.Raw(`{"code":`).String(p.Error.Code).Key("message").String(p.Error.Message).Raw("}")
+	} else {
+		w.Raw("null")
+	}
+	rawjson.WriteArray(w.Key("output"), p.Output, (*Item).Write)
+	p.Usage.Write(w.Key("usage"))
+	if len(p.Settings) > 0 {
+		w.Elem().Value(p.Settings)
+	}
+	return w.Raw("}").Buf
+}
+
+// Write writes the usage whole, or null for a nil Usage.
+func (u *Usage) Write(w *rawjson.Writer) {
+	if u == nil {
+		w.Raw("null")
+		return
+	}
+	u.writeMembers(w.Raw("{"))
+	if u.Billed != nil {
+		u.Billed.writeMembers(w.Key("billed").Raw("{"))
+		w.Raw("}")
+	}
+	w.Raw("}")
+}
+
+func (t *Tokens) writeMembers(w *rawjson.Writer) {
+	w.Key("input_tokens").Int(t.Input)
+	w.Key("input_tokens_details").Raw(`{"cached_tokens":`).Int(t.Cached).Raw("}")
+	w.Key("output_tokens").Int(t.Output)
+	w.Key("output_tokens_details").Raw(`{"reasoning_tokens":`).Int(t.Reasoning).Raw("}")
+	w.Key("total_tokens").Int(t.Input + t.Output)
+}
+
+// DecodeResponse decodes what [Response.Append] wrote. The result aliases data.
+func DecodeResponse(data []byte) (*Response, error) {
+	p := new(Response)
+	r := rawjson.NewReader(data)
+	r.Object(func(key []byte) {
+		switch string(key) {
+		case "id":
+			p.ID = r.String()
+		case "model":
+			p.Model = r.String()
+		case "previous_response_id":
+			p.PreviousID = r.String()
+		case "created_at":
+			p.CreatedAt = r.Int(0)
+		case "completed_at":
+			p.CompletedAt = r.Int(0)
+		case "status":
+			p.Status = Status(r.String())
+		case "incomplete_details":
+			p.IncompleteReason = readStringOrMember(r, "reason")
+		case "error":
+			p.Error = new(Error)
+			p.Error.read(r)
+		case "output":
+			p.Output = ReadItems(r)
+		case "usage":
+			p.Usage = new(Usage)
+			r.Object(func(key []byte) { p.Usage.readMember(r, key) })
+		default:
+			r.Skip()
+		}
+	})
+	if err := r.Finish(); err != nil {
+		return nil, err
+	}
+	p.Settings = settingsOf(data)
+	return p, nil
+}
+
+// settingsOf returns the members of a response that follow its usage.
+func settingsOf(response []byte) []byte {
+	var w rawjson.Writer
+	afterUsage := false
+	rawjson.NewReader(response).Members(func(key string, value rawjson.Value) {
+		if afterUsage {
+			w.Raw(",").String(key).Raw(":").Value(value)
+		}
+		afterUsage = afterUsage || key == "usage"
+	})
+	return bytes.TrimPrefix(w.Buf, []byte(","))
+}
+
+func (e *Error) read(r *rawjson.Reader) {
+	r.Object(func(key []byte) {
+		if text := r.String(); string(key) == "code" {
+			e.Code = text
+		} else {
+			e.Message = text
+		}
+	})
+}
+
+func (u *Usage) readMember(r *rawjson.Reader, key []byte) {
+	switch string(key) {
+	case "input_tokens":
+		u.Input = r.Int(0)
+	case "cached_tokens":
+		u.Cached = r.Int(0)
+	case "output_tokens":
+		u.Output = r.Int(0)
+	case "reasoning_tokens":
+		u.Reasoning = r.Int(0)
+	case "input_tokens_details", "output_tokens_details":
+		r.Object(func(key []byte) { u.readMember(r, key) })
+	case "billed":
+		billed := new(Usage)
+		r.Object(func(key []byte) { billed.readMember(r, key) })
+		u.Billed = &billed.Tokens
+	default:
+		r.Skip()
+	}
+}
