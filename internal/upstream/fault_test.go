@@ -1,0 +1,208 @@
+package upstream
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+)
+
+func openAIError(message string) string {
+	return fmt.Sprintf(`{"error":{"message":%q,"type":"invalid_request_error","param":null,"code":null}}`, message)
+}
+
+func TestFaultKindAndMessage(t *testing.T) {
+	for _, tt := range []struct {
+		name    string
+		status  int
+		body    string
+		kind    FaultKind
+		message string
+	}{
+		{"the usual envelope", 400, openAIError("top_p is out of range"), BadRequest, "top_p is out of range"},
+		{"an array of errors", 400, `[{"error":{"code":400,"message":"Unknown name","status":"INVALID_ARGUMENT"}}]`, BadRequest, "Unknown name"},
+		{"a top-level message", 400, `{"object":"error","message":"bad order","code":"3230"}`, BadRequest, "bad order"},
+		{"a validation report", 422, `{"message":{"detail":[{"loc":["body","store"],"msg":"not permitted","input":"x"}]}}`, BadRequest, "store: not permitted"},
+		{"an error that is a string", 400, `{"code":"Client specified an invalid argument","error":"no tools"}`, BadRequest, "no tools"},
+		{"a relayed error", 400, `{"error":{"message":"Provider returned error","metadata":{"raw":"{\"error\":{\"message\":\"bad schema\"}}"}}}`, BadRequest, "Provider returned error: bad schema"},
+		{"members of odd types", 400, `{"error":{"message":"no","code":{"a":1},"type":null,"loc":7,"choices":"x"}}`, BadRequest, "no"},
+		{"a byte order mark", 400, "\ufeff" + openAIError("no"), BadRequest, "no"},
+		{"an error page", 502, "<html><head><title>Bad &amp; gone</title><script>x()</script></head></html>", Unavailable, "Bad & gone"},
+		{"plain text", 503, "no healthy\r\nupstream\x00\n", Unavailable, "no healthy upstream"},
+		{"no body", 500, "", Unavailable, ""},
+		{"a redirect", 307, "", Unavailable, ""},
+		{"a timeout", 408, "", Unavailable, ""},
+		{"a wrong base URL", 404, "404 page not found", Unavailable, "404 page not found"},
+		{"a body too large", 413, "", BadRequest, ""},
+
+		{"a refused key", 401, `{}`, KeyRefused, ""},
+		{"a key without the right", 403, openAIError("denied"), KeyRefused, "denied"},
+		{"a wrong key under 400", 400, `[{"error":{"message":"no","details":[{"reason":"API_KEY_INVALID"}]}}]`, KeyRefused, "no"},
+		{"a flagged prompt under 403", 403, openAIError("Your input was flagged"), BadRequest, "Your input was flagged"},
+		{"a proxy whose own key is refused", 502, `{"error":{"code":401,"message":"invalid api key"}}`, Unavailable, "invalid api key"},
+
+		{"a missing model", 404, openAIError("model 'a:1' not found"), ModelMissing, "model 'a:1' not found"},
+		{"a missing model under 400", 400, openAIError("Model Not Exist"), ModelMissing, "Model Not Exist"},
+		{"a missing model by code", 403, `{"error":{"code":"model_not_found"}}`, ModelMissing, ""},
+		{"something else that is missing", 400, openAIError("the model's tool ls was not found"), BadRequest, "the model's tool ls was not found"},
+
+		{"a rate limit", 429, ``, RateLimited, ""},
+		{"a relayed rate limit in a field", 500, `{"error":{"message":"failed","status_code":429}}`, RateLimited, "failed"},
+		{"a relayed rate limit in prose", 502, `{"error":"request failed with status 429: slow"}`, RateLimited, "request failed with status 429: slow"},
+		{"a relayed rate limit in quoted JSON", 500, `{"error":"got {\"code\":429}"}`, RateLimited, `got {"code":429}`},
+		{"429 in an id", 500, `{"error":"trace 429 of error 429-ab","id":429}`, Unavailable, "trace 429 of error 429-ab"},
+		{"429 in a longer number", 500, `{"error":"code 4290, status 429.5"}`, Unavailable, "code 4290, status 429.5"},
+		{"a broken rate limiter", 500, `{"error":"rate limiter is down"}`, Unavailable, "rate limiter is down"},
+		{"a rate limit that mentions the prompt", 429, openAIError("prompt is too long for this minute"), RateLimited, "prompt is too long for this minute"},
+		{"a token rate under 413", 413, `{"error":{"message":"too large","code":"rate_limit_exceeded"}}`, RateLimited, "too large"},
+		{"a quota with a short wait", 429, `{"error":{"message":"Check billing. Retry in 9s","code":"insufficient_quota"}}`, RateLimited, "Check billing. Retry in 9s"},
+		{"a request that names a rate limit", 400, openAIError("bad tool get_rate_limit"), BadRequest, "bad tool get_rate_limit"},
+
+		{"payment required", 402, ``, OutOfCredit, ""},
+		{"no credit under 429", 429, `{"error":{"message":"pay","type":"insufficient_quota"}}`, OutOfCredit, "pay"},
+		{"no credit under 400", 400, openAIError("Your credit balance is too low"), OutOfCredit, "Your credit balance is too low"},
+
+		{"an error in a stream", 200, `{"error":{"message":"engine died"}}`, Unavailable, "engine died"},
+		{"a status in a stream", 200, `{"error":{"message":"bad grammar","code":400}}`, BadRequest, "bad grammar"},
+		{"a rate limit in a stream", 200, `{"error":{"message":"wait","code":"429"}}`, RateLimited, "wait"},
+		{"an error in a choice", 200, `{"choices":[{"message":{"content":"private"},"error":{"code":502,"message":"lost"}}]}`, Unavailable, "lost"},
+		{"an error line", 200, `{"code":400,"message":"bad","type":"invalid_request_error"}`, BadRequest, "bad"},
+		{"error_type", 200, `{"error_type":"rate_limit_error","error_message":"wait"}`, RateLimited, "wait"},
+		{"base_resp with a rate limit", 200, `{"base_resp":{"status_code":1002,"status_msg":"rpm"}}`, RateLimited, "rpm"},
+		{"base_resp with no balance", 200, `{"base_resp":{"status_code":1008,"status_msg":"pay"}}`, OutOfCredit, "pay"},
+		{"base_resp with a wrong key", 200, `{"base_resp":{"status_code":1004,"status_msg":"login fail"}}`, KeyRefused, "login fail"},
+		{"success false", 200, `{"success":false,"error":"empty response"}`, Unavailable, "empty response"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			got := classify(tt.status, nil, []byte(tt.body), nil, nil)
+			if got.Kind != tt.kind || got.Message != tt.message || got.Status != tt.status {
+				t.Errorf("got %v with %q, want %v with %q", got, got.Message, tt.kind, tt.message)
+			}
+		})
+	}
+}
+
+func TestOverflowIsKnownInAnyWordingAndStatus(t *testing.T) {
+	for message, window := range map[string]int64{
+		"This model's maximum context length is 8192 tokens. However, you requested 9000 tokens": 8192,
+		"This endpoint's Maximum Context Length is 131,072 tokens":                               131072,
+		"Prompt contains 40000 tokens, too large for model with 32768 maximum context length":    32768,
+		"Your input exceeds the context window of this model":                                    0,
+		"prompt is too long: 210000 tokens > 200000 maximum":                                     200000,
+		"Prompt too long":           0,
+		"Prompt exceeds max length": 0,
+		"The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)": 1048576,
+		"This model's maximum prompt length is 131072 but the request contains 500000 tokens":    131072,
+		"Please reduce the length of the messages or completion":                                 0,
+		"request (5000 tokens) exceeds the available context size (4096 tokens)":                 4096,
+		"Context size has been exceeded":                                                         0,
+		"invalid params, context window exceeds limit (2013)":                                    0,
+		"Your request exceeded model token limit: 262144 (requested: 300000)":                    262144,
+		"Range of input length should be [1, 30720]":                                             30720,
+		"The input (9000 tokens) is longer than the model's context length (8192 tokens)":        8192,
+		"The prompt (length 9000) is longer than the maximum model length of 8192":               8192,
+		"the input length exceeds the context length":                                            0,
+	} {
+		for _, status := range []int{200, 400, 413, 500} {
+			got := classify(status, nil, []byte(openAIError(message)), nil, nil)
+			if got.Kind != Overflow || got.ContextWindow != window {
+				t.Errorf("%q: got %v with window %d, want an overflow with %d", message, got, got.ContextWindow, window)
+			}
+		}
+	}
+}
+
+func TestOverflowByTypeOrByTheOperatorsPhrase(t *testing.T) {
+	got := classify(400, nil, []byte(`{"error":{"type":"exceed_context_size_error","n_prompt_tokens":900,"n_ctx":512}}`), nil, nil)
+	if got.Kind != Overflow || got.ContextWindow != 512 {
+		t.Errorf("by type: got %v with window %d", got, got.ContextWindow)
+	}
+	if got := classify(500, nil, []byte(openAIError("KV pool (a+b) spent")), []string{"kv POOL (a+b)"}, nil); got.Kind != Overflow {
+		t.Errorf("by phrase: got %v", got)
+	}
+}
+
+func TestStatedWait(t *testing.T) {
+	const field = `[{"error":{"message":"Please retry in 3.2s.","details":[{},{"retryDelay":"40s"}]}}]`
+	for _, tt := range []struct {
+		name   string
+		header http.Header
+		body   string
+		want   time.Duration
+	}{
+		{"none", nil, openAIError("you made 429 calls in 60s"), 0},
+		{"seconds, before the body", http.Header{"Retry-After": {"7"}}, field, 7 * time.Second},
+		{"milliseconds", http.Header{"Retry-After": {"1"}, "Retry-After-Ms": {"250"}}, "", 250 * time.Millisecond},
+		{"a date by the upstream's clock", http.Header{
+			"Retry-After": {"Mon, 02 Jan 2006 15:04:35 GMT"}, "Date": {"Mon, 02 Jan 2006 15:04:05 GMT"},
+		}, "", 30 * time.Second},
+		{"a date that has passed", http.Header{"Retry-After": {"Mon, 02 Jan 2006 15:04:35 GMT"}}, "", 0},
+		{"a negative number", http.Header{"Retry-After": {"-5"}}, "", 0},
+		{"not a number", http.Header{"Retry-After": {"NaN"}}, "", 0},
+		{"too long", http.Header{"Retry-After": {"1e30"}}, "", time.Hour},
+		{"a field, before the prose", nil, field, 40 * time.Second},
+		{"a field of seconds", nil, `{"error":{"retry_after":2}}`, 2 * time.Second},
+		{"prose", nil, openAIError("Please try again in 1m2.5s. Need more?"), 62500 * time.Millisecond},
+		{"prose in milliseconds", nil, openAIError("Try again in 20ms"), 20 * time.Millisecond},
+		{"prose in words", nil, openAIError("Please retry after 2 minutes, 5 seconds."), 125 * time.Second},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			if got := classify(429, tt.header, []byte(tt.body), nil, nil).RetryAfter; got != tt.want {
+				t.Errorf("got %v, want %v", got, tt.want)
+			}
+		})
+	}
+}
+
+const faultKey = "k9-Zq81vTTm4.Hd7/xWp0+Lc52"
+
+func TestKeysAreTakenOutOfTheMessage(t *testing.T) {
+	for _, tt := range []struct{ name, secret, said, want string }{
+		{"whole", faultKey, "bad key " + faultKey + ".", "bad key [redacted]."},
+		{"in a header", faultKey, "Bearer " + faultKey, "Bearer [redacted]"},
+		{"masked", faultKey, "key k9-Z********Lc52 is wrong", "key [redacted] is wrong"},
+		{"masked but for its end", faultKey, "key: ****52", "key: [redacted]"},
+		{"abbreviated", faultKey, "key k9...Lc52, no", "key [redacted], no"},
+		{"its start", faultKey, "key k9-Zq... no", "key [redacted]... no"},
+		{"its end", faultKey, "key ending in Lc52", "key ending in [redacted]"},
+		{"its middle", faultKey, "saw 81vTTm4.Hd", "saw [redacted]"},
+		{"escaped for a URL", faultKey, "?key=k9-Zq81vTTm4.Hd7%2FxWp0%2BLc52", "?key=[redacted]"},
+		{"with odd characters", "p@ss w#rd!", "got p@ss w#rd!", "got [redacted]"},
+		{"short", "abc", "abc is not abcdef", "[redacted] is not abcdef"},
+		{"someone else's", faultKey, "using sk-proj-0123456789abcdef", "using [redacted]"},
+		{"ordinary words stay", "test-key-0001", "the test of model-a/b... failed", "the test of model-a/b... failed"},
+		{"an empty secret hides nothing", "", "all is well", "all is well"},
+		{"across the cut", faultKey, strings.Repeat("a ", 495) + faultKey, strings.Repeat("a ", 495) + "[redacted]"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			if got := classify(400, nil, []byte(openAIError(tt.said)), nil, []string{tt.secret}).Message; got != tt.want {
+				t.Errorf("got %q, want %q", got, tt.want)
+			}
+		})
+	}
+}
+
+func TestFaultErrorHasNoneOfTheUpstreamsWords(t *testing.T) {
+	got := classify(400, nil, []byte(openAIError("private")), nil, nil).Error()
+	if want := "upstream fault: bad_request (status 400)"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func FuzzClassify(f *testing.F) {
+	f.Add(400, "", openAIError("maximum context length is 8 tokens "+faultKey))
+	f.Add(429, "1e999", `[{"error":{"details":[{"retryDelay":"40s"}]}}]`)
+	f.Add(200, "x", `{"error":{"metadata":{"raw":"{\"n_ctx\":-1,\"code\":429}"}}}`)
+	f.Add(502, "", "<title>\xff"+strings.Repeat("é", 20000))
+	f.Fuzz(func(t *testing.T, status int, retryAfter, body string) {
+		got := classify(status, http.Header{"Retry-After": {retryAfter}}, []byte(body), nil, []string{faultKey})
+		if !utf8.ValidString(got.Message) || len(got.Message) > maxMessage+len("…") || strings.Contains(got.Message, faultKey[:keyFragment]) {
+			t.Errorf("unfit message %q", got.Message)
+		}
+		if got.RetryAfter < 0 || got.RetryAfter > maxRetryAfter || got.ContextWindow < 0 {
+			t.Errorf("wait %v, window %d", got.RetryAfter, got.ContextWindow)
+		}
+	})
+}
