@@ -158,6 +158,7 @@ func (c *Config) applyFields(d *Dialect) {
 	d.Remove = append(slices.DeleteFunc(slices.Clone(d.Remove), named), c.Remove...)
 }
 
+// applyEfforts copies the table, which d shares with its base.
 func (c *Config) applyEfforts(d *Dialect) error {
 	table := efforts{}
 	maps.Copy(table, d.Efforts)

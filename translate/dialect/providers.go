@@ -39,12 +39,13 @@ var providers = map[string]provider{
 		},
 	},
 	"vllm":     {traits: Dialect{Efforts: templateSwitch()}},
-	"sglang":   {traits: Dialect{Efforts: templateSwitch()}},
+	"sglang":   {traits: Dialect{ReasoningReplay: ReplayReasoningContent, Efforts: templateSwitch()}},
 	"llamacpp": {traits: Dialect{ReasoningReplay: ReplayReasoningContent, Efforts: templateSwitch()}},
 	"ollama": {
-		domains: []string{"ollama.com"},
-		port:    "11434",
-		traits:  Dialect{TruncationCheck: true, Efforts: graded("none low medium high")},
+		port: "11434",
+		traits: Dialect{
+			ReasoningReplay: ReplayReasoning, TruncationCheck: true, Efforts: graded("none low medium high max"),
+		},
 	},
 	"deepseek": {
 		domains: []string{"api.deepseek.com"},
@@ -64,9 +65,9 @@ var providers = map[string]provider{
 	"kimi": {
 		domains: []string{"api.moonshot.ai", "api.moonshot.cn", "api.kimi.com", "api.kimi.ai"},
 		traits: Dialect{
-			BareRefs: true, ForcedChoiceStopsThinking: true,
+			MaxTokensField: "max_completion_tokens", BareRefs: true, ForcedChoiceStopsThinking: true,
 			ReasoningReplay: ReplayReasoningContent, ReasoningFiller: true,
-			Efforts: thinkingSwitch(efforts{"high": nil}),
+			Efforts: thinkingSwitch(graded("low high max")),
 		},
 	},
 	"qwen": {
@@ -107,7 +108,9 @@ var providers = map[string]provider{
 	"mistral": {
 		domains:       []string{"mistral.ai"},
 		noStreamUsage: true,
-		traits:        Dialect{StrictRoles: true, ShortCallIDs: true, ReasoningReplay: ReplayNone},
+		traits: Dialect{
+			StrictRoles: true, ShortCallIDs: true, ReasoningReplay: ReplayNone, Efforts: graded("none high"),
+		},
 	},
 	"xai": {
 		domains: []string{"api.x.ai"},
