@@ -1,0 +1,164 @@
+package websearch
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"go.uber.org/zap"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+const (
+	// maxQueryLength, in characters, is the least that any of the services takes.
+	maxQueryLength = 400
+
+	maxArgumentsLength = 64 << 10
+)
+
+// What the model is told when a call fails: a code, then what to do next.
+const (
+	toldOverBudget  = "max_uses_exceeded: this tool cannot be used again in this response. Answer with what you have."
+	toldNoQuery     = `invalid_tool_input: the arguments must be a JSON object such as {"query":"words to look for"}.`
+	toldNoURL       = `invalid_tool_input: the arguments must be a JSON object such as {"url":"https://example.com/"}.`
+	toldBadQuery    = "invalid_tool_input: the search service refused this query. Try a shorter, plainer one."
+	toldRateLimited = "too_many_requests: the search service is over its limit. Answer without it and say so."
+	toldUnavailable = "unavailable: the web could not be reached. This does not mean that there is nothing to find."
+	toldPagesOff    = "unavailable: pages cannot be opened in this conversation."
+	toldUnknownURL  = "url_not_allowed: only a URL from a search result or from the user's messages can be opened."
+	toldFiltered    = "url_not_allowed: the page is outside the domains that this request allows."
+)
+
+// Call is one use of a [Function] by the model.
+type Call struct {
+	// Action can be announced as soon as Begin returns. Run adds its sources.
+	Action responses.SearchAction
+
+	Failed bool
+
+	// Refused is set when the call failed because the budget was spent.
+	Refused bool
+
+	// Result is the function's output, for the model.
+	Result string
+
+	session *Session
+}
+
+// Begin reads the model's arguments and charges the budget. A call with bad
+// arguments is charged too, so that a model cannot go on for ever.
+func (s *Session) Begin(action, arguments string) *Call {
+	c := &Call{Action: responses.SearchAction{Type: action}, session: s}
+	if action == responses.ActionOpenPage {
+		c.Action.URL = cut(argument(arguments, "url"), maxURLLength)
+	} else {
+		query := argument(arguments, "query", "q", "queries")
+		c.Action.Query = strings.TrimSpace(fmt.Sprintf("%.*s", maxQueryLength, query))
+	}
+	switch {
+	case !s.charge(action):
+		c.Refused = true
+		c.fail(toldOverBudget)
+	case action == responses.ActionOpenPage && c.Action.URL == "":
+		c.fail(toldNoURL)
+	case action != responses.ActionOpenPage && c.Action.Query == "":
+		c.fail(toldNoQuery)
+	}
+	return c
+}
+
+// Run does the work, unless the call has already failed. The calls of a session
+// may run concurrently.
+func (c *Call) Run(ctx context.Context) {
+	if c.Failed {
+		return
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			// The value itself might quote a page.
+			c.session.service.logger.Error("web search panicked", zap.String("type", fmt.Sprintf("%T", cause)), zap.Stack("stack"))
+			c.fail(toldUnavailable)
+		}
+	}()
+	filter := newDomainFilter(c.session.options.AllowedDomains, c.session.options.BlockedDomains)
+	if c.Action.Type == responses.ActionOpenPage {
+		c.openPage(ctx, filter)
+	} else {
+		c.search(ctx, filter)
+	}
+	c.session.Remember(c.Action.Sources)
+}
+
+func (c *Call) fail(told string) {
+	c.Failed, c.Result = true, "Error "+told
+}
+
+func (c *Call) search(ctx context.Context, filter domainFilter) {
+	size := c.session.contextSize()
+	query := Query{
+		Text:          c.Action.Query,
+		Count:         size.results,
+		SnippetLength: size.snippet,
+		Location:      c.session.location(),
+		CachedOnly:    c.session.options.CachedOnly,
+	}
+	query.AllowedDomains, query.BlockedDomains = filter.forService()
+	results, failure := c.session.service.search(ctx, query)
+	switch {
+	case failure == nil:
+		results = selectResults(results, filter, size)
+		c.Result = describeResults(results)
+		for _, result := range results {
+			c.Action.Sources = append(c.Action.Sources, responses.Source{URL: result.URL, Title: result.Title, Snippet: result.Snippet})
+		}
+	case failure.blamesQuery():
+		c.fail(toldBadQuery)
+	case failure.Status == http.StatusTooManyRequests:
+		c.fail(toldRateLimited)
+	default:
+		c.fail(toldUnavailable)
+	}
+}
+
+func (c *Call) openPage(ctx context.Context, filter domainFilter) {
+	if !c.session.opensPages() {
+		c.fail(toldPagesOff)
+		return
+	}
+	link := c.session.openable(c.Action.URL)
+	if link == "" {
+		c.fail(toldUnknownURL)
+		return
+	}
+	found, err := c.session.service.pages.read(ctx, link, filter)
+	if err != nil {
+		c.fail(explainPageError(err))
+		return
+	}
+	c.Result = describePage(found, c.session.contextSize().page)
+	c.Action.Sources = []responses.Source{{URL: found.URL, Title: found.Title}}
+}
+
+// argument returns the first of the named arguments that has text, as one line.
+// It takes what models really write: an object encoded twice, and a number or a
+// list where the schema asked for a string.
+func argument(arguments string, names ...string) string {
+	if len(arguments) > maxArgumentsLength || !gjson.Valid(arguments) {
+		return ""
+	}
+	object := gjson.Parse(arguments)
+	if object.Type == gjson.String {
+		return argument(object.Str, names...)
+	}
+	for _, name := range names {
+		for _, value := range object.Get(name).Array() {
+			if text := oneLine(value.String()); text != "" && value.Type != gjson.JSON {
+				return text
+			}
+		}
+	}
+	return ""
+}
