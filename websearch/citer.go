@@ -7,6 +7,9 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
+// maxOpenLabels bounds the memory that a line of stray brackets can take.
+const maxOpenLabels = 32
+
 // Citer finds citations in one message while it streams. A citation is an
 // inline Markdown link, [label](URL), on one line and outside code, whose URL
 // was retrieved in this conversation. Markdown parsers want the whole text; this
@@ -103,6 +106,9 @@ func (c *Citer) readProse(char, previous byte) {
 		c.labels = c.labels[:0]
 	case inCode:
 	case char == '[':
+		if len(c.labels) == maxOpenLabels {
+			c.labels = c.labels[:0]
+		}
 		c.labels = append(c.labels, label{start: c.offset - 1, isImage: previous == '!'})
 	case char == ']' && len(c.labels) > 0:
 		last := len(c.labels) - 1
