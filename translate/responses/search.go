@@ -94,21 +94,22 @@ func readSearchAction(action, results rawjson.Value) *SearchAction {
 		case "url":
 			a.URL = r.String()
 		case "sources":
-			a.Sources = readSources(&r)
+			a.Sources = ReadSources(&r)
 		default:
 			r.Skip()
 		}
 	})
 	if results != nil {
 		r.Reset(results)
-		if sources := readSources(&r); len(sources) >= len(a.Sources) {
+		if sources := ReadSources(&r); len(sources) >= len(a.Sources) {
 			a.Sources, a.WithResults = sources, true
 		}
 	}
 	return a
 }
 
-func readSources(r *rawjson.Reader) (sources []Source) {
+// ReadSources reads an array of sources, leaving out those with no URL.
+func ReadSources(r *rawjson.Reader) (sources []Source) {
 	r.Array(func() {
 		var s Source
 		r.Object(func(key []byte) {

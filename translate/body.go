@@ -1,0 +1,147 @@
+package translate
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// Target is the model that one round goes to.
+type Target struct {
+	Model   string
+	Dialect *dialect.Dialect
+	// Origin tags the hidden state that this model makes, which only it gets back.
+	Origin string
+}
+
+var trueValue = rawjson.Value("true")
+
+// AppendBody appends the chat request for target to dst.
+func (p *Prompt) AppendBody(dst []byte, target Target) []byte {
+	d := target.Dialect
+	body := chat.Request{Fields: make([]chat.Field, 0, 12)}
+	body.Set("model", new(rawjson.Writer).String(target.Model).Buf)
+	if p.request.Stream || d.AlwaysStream {
+		body.Set("stream", trueValue)
+		if d.StreamUsage {
+			body.Set("stream_options", rawjson.Value(`{"include_usage":true}`))
+		}
+	}
+	p.setSampling(&body, d)
+	p.setTools(&body, d)
+	var formatNote rawjson.Text
+	if !p.compact {
+		formatNote = setFormat(&body, &p.request.Format, d.StructuredOutput)
+	}
+	body.Messages = newMessages(p.history.entries, &p.tools, target, formatNote)
+
+	effort := p.request.Effort
+	if d.ForcedChoiceStopsThinking && p.choice.mode == responses.ChoiceRequired {
+		effort = "none"
+	}
+	for _, field := range slices.Concat(d.Effort(effort), d.Set) {
+		body.Set(field.Name, rawjson.Value(field.Value))
+	}
+	for _, name := range d.Remove {
+		body.Remove(name)
+	}
+	return body.Append(dst)
+}
+
+func (p *Prompt) setSampling(body *chat.Request, d *dialect.Dialect) {
+	q := p.request
+	body.Set("temperature", q.Temperature)
+	body.Set("top_p", q.TopP)
+	body.Set("presence_penalty", q.PresencePenalty)
+	body.Set("frequency_penalty", q.FrequencyPenalty)
+	maxTokens := d.DefaultMaxTokens
+	if q.MaxOutputTokens != nil && !p.compact {
+		maxTokens = *q.MaxOutputTokens
+	}
+	if d.MaxTokensCeiling > 0 {
+		maxTokens = min(maxTokens, d.MaxTokensCeiling)
+	}
+	if maxTokens > 0 {
+		body.Set(d.MaxTokensField, strconv.AppendInt(nil, maxTokens, 10))
+	}
+	if p.wantsLogprobs() {
+		body.Set("logprobs", trueValue)
+		if q.TopLogprobs != nil && *q.TopLogprobs > 0 {
+			body.Set("top_logprobs", strconv.AppendInt(nil, *q.TopLogprobs, 10))
+		}
+	}
+}
+
+func (p *Prompt) wantsLogprobs() bool {
+	return p.request.Logprobs || p.request.TopLogprobs != nil && *p.request.TopLogprobs > 0
+}
+
+// setTools sends no tool_choice without tools, which vLLM and xAI refuse.
+func (p *Prompt) setTools(body *chat.Request, d *dialect.Dialect) {
+	body.Functions = make([]chat.Function, 0, len(p.tools.tools))
+	for _, t := range p.tools.tools {
+		if !p.choice.offers(t) {
+			continue
+		}
+		f := t.function
+		if d.BareRefs {
+			var w rawjson.Writer
+			writeBareRefs(&w, f.Parameters, 0)
+			f.Parameters = w.Buf
+		}
+		body.Functions = append(body.Functions, f)
+	}
+	if len(body.Functions) > 0 {
+		body.Set("tool_choice", p.choice.value())
+		if parallel := p.request.ParallelToolCalls; parallel != nil {
+			body.Set("parallel_tool_calls", strconv.AppendBool(nil, *parallel))
+		}
+	} else if d.ToolsWithHistory {
+		if body.Functions = p.calledFunctions(); len(body.Functions) > 0 {
+			body.Set("tool_choice", choice{mode: responses.ChoiceNone}.value())
+		}
+	}
+}
+
+// calledFunctions declares the names that the history calls, and no more of them.
+func (p *Prompt) calledFunctions() (functions []chat.Function) {
+	seen := map[toolKey]bool{}
+	for _, e := range p.history.entries {
+		for _, c := range e.calls {
+			if !seen[c.tool] {
+				seen[c.tool] = true
+				functions = append(functions, chat.Function{Name: p.tools.nameOf(c.tool), Parameters: withObjectRoot(nil)})
+			}
+		}
+	}
+	return functions
+}
+
+// setFormat asks for JSON as far as the dialect can, and returns what the prompt
+// must say for the rest.
+func setFormat(body *chat.Request, f *responses.Format, mode dialect.StructuredOutput) (note rawjson.Text) {
+	switch {
+	case f.Type == "json_schema" && mode == dialect.JSONSchema:
+		w := new(rawjson.Writer).Raw(`{"type":"json_schema","json_schema":{"name":`).String(f.Name)
+		writeOptionalText(w, "description", f.Description)
+		if w.Key("schema").Value(f.Schema); f.Strict != nil {
+			w.Key("strict").Bool(*f.Strict)
+		}
+		body.Set("response_format", w.Raw("}}").Buf)
+		return nil
+	case f.Type == "json_schema":
+		note = rawjson.Escape("Give your answer as one JSON object, with nothing around it, that fits this JSON Schema:\n" + string(f.Schema))
+	case f.Type != "json_object":
+		return nil
+	case mode == dialect.PromptOnly:
+		note = rawjson.Text("Give your answer as one JSON object, with nothing around it.")
+	}
+	if mode != dialect.PromptOnly {
+		body.Set("response_format", rawjson.Value(`{"type":"json_object"}`))
+	}
+	return note
+}

@@ -1,0 +1,189 @@
+package translate
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+)
+
+// maxCallIDLength is the longest call id that OpenAI takes.
+const maxCallIDLength = 40
+
+// messageList writes a history as the messages of one dialect.
+type messageList struct {
+	Target
+	tools    *toolbox
+	messages []chat.Message
+}
+
+// newMessages joins the leading instructions, and formatNote, into one system message.
+func newMessages(entries []entry, tools *toolbox, target Target, formatNote rawjson.Text) []chat.Message {
+	l := messageList{target, tools, make([]chat.Message, 0, 2*len(entries)+1)}
+	var system []chat.Part
+	for ; len(entries) > 0 && entries[0].role == chat.System; entries = entries[1:] {
+		system = append(system, entries[0].parts...)
+	}
+	if system = append(system, textParts(formatNote)...); len(system) > 0 {
+		l.messages = append(l.messages, chat.Message{Role: chat.System, Parts: system})
+	}
+	for i := range entries {
+		switch e := &entries[i]; {
+		case e.role == chat.Assistant:
+			l.addReply(e)
+		case e.role == chat.System && l.Dialect.LateSystem:
+			l.messages = append(l.messages, chat.Message{Role: chat.System, Parts: e.parts})
+		default:
+			l.addUser(e.parts)
+		}
+	}
+	return l.messages
+}
+
+func (l *messageList) addUser(parts []chat.Part) {
+	if l.Dialect.TextOnly {
+		parts, _ = withoutMedia(parts, mediaOmitted)
+	}
+	if l.Dialect.StrictRoles && len(l.messages) > 0 {
+		switch last := &l.messages[len(l.messages)-1]; last.Role {
+		case chat.User:
+			last.Parts = append(last.Parts, parts...)
+			return
+		case chat.Tool:
+			l.messages = append(l.messages, chat.Message{Role: chat.Assistant, Parts: textParts(roleBridge)})
+		}
+	}
+	l.messages = append(l.messages, chat.Message{Role: chat.User, Parts: slices.Clip(parts)})
+}
+
+// addReply writes a turn of the model's, then its results, then their images.
+func (l *messageList) addReply(e *entry) {
+	if len(e.parts) == 0 && len(e.calls) == 0 {
+		return
+	}
+	calls := inUpstreamOrder(e)
+	m := chat.Message{Role: chat.Assistant, Parts: e.parts, NullContent: !l.Dialect.EmptyContent, Calls: l.chatCalls(e, calls)}
+	l.addReasoning(&m, e)
+	l.messages = append(l.messages, m)
+
+	note := mediaInResult
+	if l.Dialect.TextOnly {
+		note = mediaOmitted
+	}
+	var attachments []chat.Part
+	for i, c := range calls {
+		result, media := withoutMedia(c.result, note)
+		attachments = append(attachments, media...)
+		if !c.answered {
+			result = textParts(missingResult)
+		} else if len(result) == 0 {
+			result = textParts(emptyResult)
+		}
+		l.messages = append(l.messages, chat.Message{Role: chat.Tool, CallID: m.Calls[i].ID, Parts: result})
+	}
+	if len(attachments) > 0 && !l.Dialect.TextOnly {
+		l.addUser(append(textParts(mediaLead), attachments...))
+	}
+}
+
+// inUpstreamOrder returns a turn's calls as the model made them. Gemini checks
+// the signature on the first.
+func inUpstreamOrder(e *entry) []*call {
+	if len(e.calls) < 2 || len(e.states) == 0 {
+		return e.calls
+	}
+	fromEnd := map[string]int{} // zero, which sorts last, for a call that no state names
+	sealed := e.states[len(e.states)-1].calls
+	for i := range sealed {
+		fromEnd[sealed[i].id] = i - len(sealed)
+	}
+	return slices.SortedStableFunc(slices.Values(e.calls), func(a, b *call) int { return fromEnd[a.id] - fromEnd[b.id] })
+}
+
+func (l *messageList) chatCalls(e *entry, calls []*call) []chat.Call {
+	extras := map[string]rawjson.Value{}
+	for _, s := range e.states {
+		for i := range s.calls {
+			if c := &s.calls[i]; c.extra != nil && s.origin == l.Origin {
+				extras[c.id] = c.extra
+			}
+		}
+	}
+	written, uses := make([]chat.Call, len(calls)), map[string]int{}
+	for i, c := range calls {
+		id := c.id
+		if uses[id]++; uses[id] > 1 {
+			id += "_" + strconv.Itoa(uses[id])
+		}
+		written[i] = chat.Call{ID: l.callID(id), Name: l.tools.nameOf(c.tool), Arguments: c.arguments, Extra: extras[c.id]}
+	}
+	if len(written) > 0 && written[0].Extra == nil {
+		written[0].Extra = rawjson.Value(l.Dialect.SignatureFiller)
+	}
+	return written
+}
+
+func (l *messageList) callID(id string) string {
+	const shortLength = 9
+	isOdd := func(r rune) bool { return r == '-' || legalInName(r) == '_' }
+	switch {
+	case l.Dialect.ShortCallIDs && (len(id) != shortLength || strings.ContainsFunc(id, isOdd)):
+		return shortHash(id, shortLength)
+	case len(id) > maxCallIDLength:
+		return "call_" + shortHash(id, 24)
+	}
+	return id
+}
+
+// addReasoning gives a turn's reasoning back to the upstream that made it.
+func (l *messageList) addReasoning(m *chat.Message, e *entry) {
+	replay := l.Dialect.ReasoningReplay
+	for _, s := range e.states {
+		if s.origin != l.Origin {
+			continue
+		}
+		if s.details != nil {
+			m.ReasoningDetails = s.details
+		}
+		if m.Reasoning == nil {
+			m.Reasoning = s.reasoning
+		} else {
+			m.Reasoning = append(m.Reasoning, s.reasoning...)
+		}
+		if replay == dialect.ReplayAsProduced && s.form != "" {
+			replay = dialect.ReasoningReplay(s.form)
+		}
+	}
+	if len(m.Reasoning) == 0 {
+		if !l.Dialect.ReasoningFiller || len(m.Calls) == 0 {
+			return
+		}
+		// A space, since models take any words here for their own thoughts.
+		if m.Reasoning = rawjson.Text(" "); replay == dialect.ReplayAsProduced {
+			replay = dialect.ReplayReasoningContent
+		}
+	}
+	switch replay {
+	case dialect.ReplayReasoningContent, dialect.ReplayReasoning:
+		m.ReasoningField = string(replay)
+	case dialect.ReplayInline:
+		m.Parts = textParts(slices.Concat(rawjson.Text("<think>"), m.Reasoning, rawjson.Text("</think>"), joinParts(m.Parts)))
+	}
+}
+
+// withoutMedia puts note in place of each image and file, and returns those apart.
+func withoutMedia(parts []chat.Part, note rawjson.Text) (text, media []chat.Part) {
+	if !slices.ContainsFunc(parts, chat.Part.IsMedia) {
+		return parts, nil
+	}
+	text = slices.Clone(parts)
+	for i, part := range parts {
+		if part.IsMedia() {
+			text[i], media = chat.Part{Text: note}, append(media, part)
+		}
+	}
+	return text, media
+}

@@ -1,0 +1,249 @@
+package translate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// Limits bounds a conversation. Lengths are bytes of text, not of its JSON.
+type Limits struct {
+	Messages, MessageLength, PromptLength, ResponseLength int
+}
+
+// Context is what stands before a request's input, and how strictly the input
+// must fit it.
+type Context struct {
+	// Items are the stored items, which were accepted before.
+	Items []responses.Item
+	// IsOpen says which of their unanswered calls still await an output. It is
+	// nil if the request continues nothing.
+	IsOpen func(callID string) bool
+	// Storing says that the response will be stored.
+	Storing bool
+}
+
+// Options is what a prompt needs from the gateway.
+type Options struct {
+	Limits Limits
+	Sealer Sealer
+	// CanSearch says that the web_search tool has a back end.
+	CanSearch bool
+}
+
+// Prompt is a request and its context, ready to be written in any dialect.
+type Prompt struct {
+	request *responses.Request
+	limits  Limits
+	history history
+	tools   toolbox
+	choice  choice
+	// compact asks for a summary of the conversation instead of its next turn.
+	compact bool
+	// written is the length of the model's output in all rounds so far.
+	written int
+}
+
+// NewPrompt checks and mends a request's input. [Prompt.Offer] must follow.
+func NewPrompt(q *responses.Request, context Context, options Options) (*Prompt, error) {
+	p := &Prompt{request: q, limits: options.Limits}
+	p.history = history{sealer: options.Sealer, entries: make([]entry, 0, min(len(context.Items)+len(q.Input), 64)+2)}
+	p.tools.canSearch = options.CanSearch
+	p.tools.declare(q.Tools, nil, "tools")
+	for i := range q.Tools {
+		q.Tools[i].Hosted = q.Tools[i].Hosted || q.Tools[i].Type == responses.WebSearchTool && !options.CanSearch
+	}
+	if q.Instructions.Exceeds(p.limits.MessageLength) {
+		return nil, p.tooLong("instructions")
+	}
+	p.history.addMessage(chat.System, textParts(q.Instructions))
+
+	for i := range context.Items {
+		if err := p.add(&context.Items[i], i); err != nil {
+			return nil, responses.Invalid("previous_response_id", "invalid_encrypted_content", "its context has a compaction that no longer opens")
+		}
+	}
+	if context.IsOpen != nil {
+		p.history.keepOpen(context.IsOpen)
+	}
+	p.history.refuseOrphans = context.IsOpen != nil || context.Storing
+	for i := range q.Input {
+		if err := p.addInput(&q.Input[i], i); err != nil {
+			return nil, err
+		}
+	}
+	if id := p.history.firstOpen(); id != "" && context.IsOpen != nil && !q.WarmUp {
+		return nil, responses.Invalid("input", "missing_tool_output", "no output was given for the call %.64q", id)
+	}
+	if p.compact = len(q.Input) > 0 && q.Input[len(q.Input)-1].Type == responses.CompactionTrigger; p.compact {
+		p.history.addMessage(chat.User, textParts(compactionRequest))
+	}
+	if len(p.history.entries) == 0 && !q.WarmUp {
+		return nil, responses.Invalid("input", "missing_required_parameter", "there is nothing to send to the model")
+	}
+	return p, p.CheckLimits()
+}
+
+func (p *Prompt) addInput(it *responses.Item, index int) error {
+	limit := p.limits.MessageLength
+	if it.Arguments.Exceeds(limit) || len(it.Payload) > limit {
+		field := it.Type.PayloadField()
+		if it.IsOutput() {
+			field = "output"
+		}
+		return p.tooLong(fmt.Sprintf("input[%d].%s", index, field))
+	}
+	for i := range it.Content {
+		if it.Content[i].Text.Exceeds(limit) {
+			return p.tooLong(p.placeOfPart(it, index, i))
+		}
+	}
+	if fault := p.add(it, index); fault != nil {
+		return responses.Invalid(fmt.Sprintf("input[%d].%s", index, fault.Path), fault.Code, "%s", fault.Message)
+	}
+	return nil
+}
+
+func (p *Prompt) add(it *responses.Item, index int) *rawjson.Error {
+	if len(it.Tools) > 0 {
+		p.tools.declare(it.Tools, nil, fmt.Sprintf("input[%d].tools", index))
+	}
+	return p.history.add(it, &p.tools)
+}
+
+func (p *Prompt) placeOfPart(it *responses.Item, index, part int) string {
+	if p.request.PlainInput {
+		return "input"
+	}
+	place := fmt.Sprintf("input[%d].content", index)
+	if it.IsOutput() {
+		place = fmt.Sprintf("input[%d].output", index)
+	}
+	if it.Plain {
+		return place
+	}
+	return fmt.Sprintf("%s[%d].%s", place, part, it.Content[part].Type.TextField())
+}
+
+func (p *Prompt) tooLong(param string) error {
+	return responses.Invalid(param, "string_above_max_length", "it is longer than this server's max_message_length of %d bytes", p.limits.MessageLength)
+}
+
+// CheckLimits refuses a conversation that has outgrown the limits, in the words
+// that make an agent compact it.
+func (p *Prompt) CheckLimits() error {
+	const overflow = "the conversation is over this server's maximum context length: it has %d %s, and %s is %d"
+	messages, length := p.history.size(func(t rawjson.Text) int { return len(t) })
+	if length > p.limits.PromptLength { // escapes may account for the excess
+		_, length = p.history.size(rawjson.Text.Len)
+	}
+	switch {
+	case messages > p.limits.Messages:
+		return responses.Invalid("input", "context_length_exceeded", overflow, messages, "messages", "max_messages", p.limits.Messages)
+	case length > p.limits.PromptLength:
+		return responses.Invalid("input", "context_length_exceeded", overflow, length, "bytes", "max_prompt_length", p.limits.PromptLength)
+	}
+	return nil
+}
+
+// HostedFunction is a function that the gateway runs itself.
+type HostedFunction struct {
+	Action, Description string
+	Parameters          []byte
+}
+
+// Offer adds the hosted functions to the client's tools and settles tool_choice.
+func (p *Prompt) Offer(hosted []HostedFunction) (err error) {
+	for _, f := range hosted {
+		function := chat.Function{Description: rawjson.Escape(f.Description), Parameters: f.Parameters}
+		p.tools.add(&tool{toolKey{name: f.Action, hosted: true}, responses.WebSearchCall, function})
+	}
+	if p.compact {
+		p.choice = choice{allowed: map[*tool]bool{}}
+		return nil
+	}
+	p.choice, err = p.tools.resolve(p.request.ToolChoice)
+	return err
+}
+
+// Continue adds the output of a round of searches, for the round after it.
+func (p *Prompt) Continue(output []responses.Item) error {
+	for i := range output {
+		p.history.add(&output[i], &p.tools) // only outputs and compactions can be at fault
+	}
+	p.choice = p.choice.afterSearch()
+	return p.CheckLimits()
+}
+
+// Release lets go of the conversation, once no upstream will be sent it again.
+func (p *Prompt) Release() {
+	p.history = history{sealer: p.history.sealer}
+	p.request.Instructions, p.request.Input, p.request.Tools = nil, nil, nil
+	p.request.Format = responses.Format{}
+	p.request.Temperature, p.request.TopP, p.request.PresencePenalty, p.request.FrequencyPenalty = nil, nil, nil, nil
+	for _, t := range p.tools.tools {
+		t.function = chat.Function{Name: t.function.Name}
+	}
+}
+
+// IsCompaction reports whether the request asks for a compaction item.
+func (p *Prompt) IsCompaction() bool { return p.compact }
+
+// SearchOptions returns the declared web_search tool's options, or nil.
+func (p *Prompt) SearchOptions() *responses.SearchOptions { return p.tools.search }
+
+// Dropped returns the declared tools that the model is not offered.
+func (p *Prompt) Dropped() []DroppedTool { return p.tools.dropped }
+
+// Sources returns the pages that the conversation's searches have found.
+func (p *Prompt) Sources() []responses.Source { return p.history.sources }
+
+// UserTexts returns what the client sent as the user's own words.
+func (p *Prompt) UserTexts() (texts []string) {
+	for _, e := range p.history.entries {
+		for _, part := range e.parts {
+			if e.fromUser && !part.IsMedia() {
+				texts = append(texts, part.Text.String())
+			}
+		}
+	}
+	return texts
+}
+
+// Unopened is the number of reasoning blobs that were skipped as unreadable.
+func (p *Prompt) Unopened() int { return p.history.unopened }
+
+// Fingerprints digests two things that stay the same from turn to turn: the
+// start of the prompt (tools and system message), and the conversation's opening.
+func (p *Prompt) Fingerprints() (prefix, opening uint64) {
+	var digest xxhash.Digest
+	digest.Reset()
+	for _, t := range p.tools.tools {
+		_, _ = digest.WriteString(t.function.Name)
+		_, _ = digest.Write(t.function.Description)
+		_, _ = digest.Write(t.function.Parameters)
+	}
+	entries := p.history.entries
+	first := slices.IndexFunc(entries, func(e entry) bool { return e.role != chat.System })
+	for i := range entries[:max(first, 0)] {
+		entries[i].digest(&digest)
+	}
+	prefix = digest.Sum64()
+	if digest.Reset(); p.request.PromptCacheKey != "" {
+		_, _ = digest.WriteString(p.request.PromptCacheKey)
+	} else if first >= 0 {
+		entries[first].digest(&digest)
+	}
+	return prefix, digest.Sum64()
+}
+
+func (e *entry) digest(d *xxhash.Digest) {
+	for _, part := range e.parts {
+		_, _ = d.Write(part.Text)
+	}
+}

@@ -1,0 +1,206 @@
+package translate
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// Faults of the upstream, for which another may be tried if nothing was sent.
+var (
+	ErrEmptyReply   = errors.New("the reply was empty")
+	ErrAbortedReply = errors.New("the reply ended with an error")
+	ErrWindowFull   = errors.New("the context window is full")
+)
+
+// maxOverhead bounds what a reply makes us hold besides its text: logprobs,
+// signatures, and a fixed cost for each item.
+const (
+	maxOverhead  = 128 << 20
+	itemOverhead = 4 << 10
+)
+
+// Citer finds the citations in one message, given its text piece by piece.
+type Citer interface {
+	Scan(text []byte) []responses.Citation
+}
+
+// RoundOptions says how a reply is shown.
+type RoundOptions struct {
+	ShowReasoning bool
+	// NewCiter may be nil, and may return nil.
+	NewCiter func() Citer
+}
+
+// Round reads one upstream reply into a stream.
+type Round struct {
+	prompt  *Prompt
+	stream  *Stream
+	target  Target
+	options RoundOptions
+	// firstItem is where this round's output begins.
+	firstItem int
+
+	// queue holds the pieces that are not closed yet. Only its head is streamed.
+	queue []*piece
+	// prose holds the state of each kind of text between chunks.
+	prose    [callPiece]prose
+	think    thinkSplitter
+	details  chat.Details
+	logprobs rawjson.Value
+	citer    Citer
+	calls    callSet
+
+	hasContent, hasAnswer bool
+	written, overhead     int
+	finish                string
+	usage                 *chat.Usage
+	// cutOff is why the reply is incomplete, if it is.
+	cutOff string
+	// overLimit says that we cut it, and withdrawn that no more items may follow.
+	overLimit, withdrawn bool
+}
+
+// NewRound returns the reader of target's reply to the prompt.
+func (p *Prompt) NewRound(s *Stream, target Target, options RoundOptions) *Round {
+	return &Round{
+		prompt: p, stream: s, target: target, options: options,
+		firstItem: len(s.response.Output),
+		think:     newThinkSplitter(target.Dialect.ThinkTags),
+	}
+}
+
+// Add takes the next chunk, and may overwrite the bytes that it aliases.
+func (r *Round) Add(c *chat.Chunk) error {
+	if c.Usage != nil {
+		r.usage = c.Usage
+	}
+	if c.Finish != "" && c.Finish != "null" {
+		r.finish = c.Finish
+	}
+	r.addReasoning(c)
+	r.addContent(c)
+	r.addProse(refusalPiece, r.prose[refusalPiece].joiner.Next(c.Refusal), "")
+	for i := range c.Calls {
+		if err := r.addCall(&c.Calls[i], c.Whole); err != nil {
+			return err
+		}
+	}
+	if r.overhead > maxOverhead {
+		return badReply("The upstream's reply has too many parts.")
+	}
+	if r.finish != "" {
+		return nil // End shows the rest, once it has judged the whole
+	}
+	return r.advance()
+}
+
+func (r *Round) addReasoning(c *chat.Chunk) {
+	text := c.Reasoning
+	for _, fragment := range c.Details {
+		r.overhead += len(fragment)
+		r.hasContent = true
+		if readable := r.details.Add(fragment); len(c.Reasoning) == 0 {
+			text = append(text, readable...)
+		}
+	}
+	if len(text) > 0 {
+		r.think.expectNoOpenBlock()
+		r.addProse(reasoningPiece, r.prose[reasoningPiece].joiner.Next(text), c.ReasoningField)
+	}
+}
+
+func (r *Round) addContent(c *chat.Chunk) {
+	if len(c.Content) == 0 && len(c.Logprobs) == 0 {
+		return
+	}
+	thought, text := r.think.split(r.prose[textPiece].joiner.Next(c.Content))
+	r.addProse(reasoningPiece, thought, string(dialect.ReplayInline))
+	if isAnswer := len(text) > 0 || len(thought)+len(c.Reasoning)+len(c.Calls) == 0; isAnswer && r.prompt.wantsLogprobs() {
+		for i := range c.Logprobs {
+			var w rawjson.Writer
+			c.Logprobs[i].Write(&w)
+			r.logprobs = appendElements(r.logprobs, w.Buf)
+			r.overhead += len(w.Buf)
+		}
+	}
+	r.addProse(textPiece, text, "")
+}
+
+// Finished reports whether the upstream has said why the reply ends.
+func (r *Round) Finished() bool { return r.finish != "" }
+
+// OverLimit reports whether the reply was cut at a limit, so reading can stop.
+func (r *Round) OverLimit() bool { return r.overLimit }
+
+// Output returns the items that the round has sent the client.
+func (r *Round) Output() []responses.Item { return r.stream.response.Output[r.firstItem:] }
+
+// Usage returns the reply's last usage, or nil.
+func (r *Round) Usage() *chat.Usage { return r.usage }
+
+// IncompleteReason is why the reply is incomplete, once it has ended.
+func (r *Round) IncompleteReason() string { return r.cutOff }
+
+// End judges the whole reply and closes its items.
+func (r *Round) End() error {
+	r.releaseThink()
+	if err := r.judge(); err != nil {
+		return err
+	}
+	if !r.hasAnswer && r.cutOff == "" {
+		// An empty output makes the Agents SDK loop.
+		r.push(&piece{kind: textPiece, text: r.prose[textPiece].blank})
+	}
+	for len(r.queue) > 0 && !r.withdrawn {
+		if err := r.closeHead(); err != nil {
+			return err
+		}
+	}
+	r.prompt.written += r.written
+	return nil
+}
+
+// releaseThink lets go of what was held back in case it began a tag.
+func (r *Round) releaseThink() {
+	thought, text := r.think.flush()
+	r.addProse(reasoningPiece, thought, string(dialect.ReplayInline))
+	r.addProse(textPiece, text, "")
+}
+
+// judge goes by what was received wherever the finish reason only describes it.
+func (r *Round) judge() error {
+	switch r.finish {
+	case "error", "network_error", "insufficient_system_resource", "abort", "aborted", "malformed_function_call":
+		return ErrAbortedReply
+	case "model_context_window_exceeded":
+		if !r.hasContent {
+			return ErrWindowFull
+		}
+		r.cutOff = "max_output_tokens"
+	case "length", "max_tokens", "model_length":
+		r.cutOff = "max_output_tokens"
+	case "content_filter", "sensitive", "safety", "recitation", "prohibited_content":
+		r.cutOff = "content_filter"
+	case "":
+		if !r.hasContent && !r.overLimit {
+			return ErrEmptyReply
+		}
+	}
+	if r.cutOff == "" && r.prompt.choice.mode == responses.ChoiceRequired && len(r.calls.all) == 0 {
+		return breach("The model answered without calling a tool, although tool_choice requires one.")
+	}
+	return nil
+}
+
+func badReply(message string) *responses.Error {
+	return &responses.Error{Status: http.StatusBadGateway, Code: "upstream_error", Message: message}
+}
+
+func breach(message string) *responses.Error {
+	return &responses.Error{Status: http.StatusBadGateway, Code: "tool_choice_violation", Message: message}
+}
