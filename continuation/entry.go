@@ -1,0 +1,238 @@
+package continuation
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// Turn is what one response adds to its context.
+type Turn struct {
+	// Input is the request's own items, without those of its parent.
+	Input    []responses.Item
+	Response *responses.Response
+	// Conversation is the id of the conversation that the request named, if any.
+	Conversation string
+}
+
+// The fields of a turn's record.
+const (
+	fieldItemCount = iota
+	fieldID
+	fieldParent
+	fieldModel
+	fieldStatus
+	fieldConversation
+	fieldSharedSettings // how many bytes of the parent's settings precede fieldSettings
+	fieldSettings
+	fieldInput
+	fieldResponse // without its settings
+	turnFields
+)
+
+// maxOwnSettings is the most that a turn adds to its parent's settings before it
+// stores them whole. The members that vary, such as metadata, come last.
+const maxOwnSettings = 2 << 10
+
+// Entry is a response with its whole context. It never changes.
+type Entry struct {
+	id     string
+	parent *Entry
+	fields [][]byte
+	// baseSettings is the last settings stored whole, here or in an ancestor.
+	baseSettings []byte
+
+	pathItems int           // in this turn and its ancestors
+	pathSize  int64         // of their records
+	chainSize *atomic.Int64 // of all records in the chain, if there is one
+
+	once     sync.Once
+	input    []responses.Item
+	response *responses.Response
+	err      error
+}
+
+// Unsaved returns an entry that no store holds. If a response that continues it
+// is saved, its items are stored then, as context only.
+func Unsaved(parent *Entry, turn Turn) *Entry {
+	var chainSize *atomic.Int64
+	if parent != nil {
+		chainSize = parent.chainSize
+	}
+	r, done := turn.record(parent)
+	defer done()
+	for i, field := range r.fields {
+		r.fields[i] = bytes.Clone(field)
+	}
+	return newEntry(r, parent, chainSize)
+}
+
+func newEntry(r record, parent *Entry, chainSize *atomic.Int64) *Entry {
+	e := &Entry{
+		id:           string(r.fields[fieldID]),
+		parent:       parent,
+		fields:       r.fields,
+		baseSettings: r.fields[fieldSettings],
+		pathItems:    int(number(r.fields[fieldItemCount])),
+		pathSize:     int64(r.size()),
+		chainSize:    chainSize,
+	}
+	if parent != nil {
+		e.pathItems += parent.pathItems
+		e.pathSize += parent.pathSize
+		if number(r.fields[fieldSharedSettings]) > 0 {
+			e.baseSettings = parent.baseSettings
+		}
+	}
+	return e
+}
+
+var scratchBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// record returns the turn's record, whose fields are valid until done is called.
+func (t Turn) record(parent *Entry) (r record, done func()) {
+	scratch := scratchBuffers.Get().(*[]byte)
+	bare := *t.Response
+	bare.Settings = nil
+	*scratch = responses.AppendItems((*scratch)[:0], t.Input)
+	inputEnd := len(*scratch)
+	*scratch = bare.Append(*scratch)
+
+	fields, shared := make([][]byte, turnFields), 0
+	if parent != nil {
+		fields[fieldParent] = []byte(parent.id)
+		shared = sharedSettings(parent.baseSettings, t.Response.Settings)
+	}
+	fields[fieldItemCount] = numberField(len(t.Input) + len(bare.Output))
+	fields[fieldID] = []byte(bare.ID)
+	fields[fieldModel] = []byte(bare.Model)
+	fields[fieldStatus] = []byte(bare.Status)
+	fields[fieldConversation] = []byte(t.Conversation)
+	fields[fieldSharedSettings] = numberField(shared)
+	fields[fieldSettings] = t.Response.Settings[shared:]
+	fields[fieldInput], fields[fieldResponse] = (*scratch)[:inputEnd], (*scratch)[inputEnd:]
+	return record{kindResponse, fields}, func() { scratchBuffers.Put(scratch) }
+}
+
+// sharedSettings is how many bytes at the start of settings to take from base.
+func sharedSettings(base, settings []byte) int {
+	n := max(len(settings)-maxOwnSettings, 0)
+	if !bytes.HasPrefix(base, settings[:n]) {
+		return 0
+	}
+	for n < len(base) && n < len(settings) && base[n] == settings[n] {
+		n++
+	}
+	return n
+}
+
+// ID is the id of the response.
+func (e *Entry) ID() string { return e.id }
+
+// Model is the model's name as the client gave it.
+func (e *Entry) Model() string { return string(e.fields[fieldModel]) }
+
+// Status is the status of the response.
+func (e *Entry) Status() responses.Status { return responses.Status(e.fields[fieldStatus]) }
+
+// Conversation is the id of the conversation that the response was part of. If
+// there is one, the context is there, and the entry has only its own turn.
+func (e *Entry) Conversation() string { return string(e.fields[fieldConversation]) }
+
+// Response returns the response object.
+func (e *Entry) Response() *responses.Response {
+	response := *e.decoded().response
+	if shared := number(e.fields[fieldSharedSettings]); shared > 0 {
+		response.Settings = slices.Concat(e.baseSettings[:shared], e.fields[fieldSettings])
+	} else {
+		response.Settings = e.baseSettings
+	}
+	return &response
+}
+
+// AppendHistory appends the input and output of every turn up to this one. A nil
+// entry has none.
+func (e *Entry) AppendHistory(dst []responses.Item) []responses.Item {
+	if e == nil {
+		return dst
+	}
+	dst = slices.Grow(dst, e.pathItems)
+	for _, turn := range e.path() {
+		dst = append(append(dst, turn.decoded().input...), turn.response.Output...)
+	}
+	return dst
+}
+
+// OpenCalls returns the ids of the calls that the client must answer to go on.
+// Only a completed response has any.
+func (e *Entry) OpenCalls() []string {
+	if e == nil || e.Status() != responses.Completed {
+		return nil
+	}
+	var open []string
+	output := e.decoded().response.Output
+	for i := range output {
+		if output[i].IsCall() {
+			open = append(open, output[i].CallID)
+		}
+	}
+	return open
+}
+
+// path returns the entry's ancestors and itself, oldest first.
+func (e *Entry) path() []*Entry {
+	var path []*Entry
+	for ; e != nil; e = e.parent {
+		path = append(path, e)
+	}
+	slices.Reverse(path)
+	return path
+}
+
+func (e *Entry) isRunning() bool {
+	return e.Status() == responses.Queued || e.Status() == responses.InProgress
+}
+
+func (e *Entry) isOutgrown() bool {
+	return e.chainSize != nil && e.chainSize.Load() > 3*e.pathSize+branchSlack
+}
+
+// decode is put off until it is needed, as most responses are never read again.
+func (e *Entry) decode() error {
+	e.once.Do(func() {
+		var err error
+		if e.input, err = responses.DecodeItems(e.fields[fieldInput]); err == nil {
+			e.response, err = responses.DecodeResponse(e.fields[fieldResponse])
+		}
+		if err != nil { // its text could quote the record
+			e.err = unavailable(fmt.Errorf("%w: %s", errDamaged, e.id))
+		}
+	})
+	return e.err
+}
+
+func (e *Entry) decodePath() error {
+	for ; e != nil; e = e.parent {
+		if err := e.decode(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decoded is for an entry that Load has checked or that this process encoded.
+func (e *Entry) decoded() *Entry {
+	if err := e.decode(); err != nil {
+		panic(err)
+	}
+	return e
+}
+
+// inputID is the id that we give the input item at index.
+func (e *Entry) inputID(index int) string {
+	return responses.ItemID(e.input[index].Type, e.id, firstInputIndex+index)
+}

@@ -1,0 +1,161 @@
+package continuation
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	probeEvery   = 500 * time.Millisecond
+	maxProbeSize = 1 << 20
+)
+
+// monitor remembers that a backend failed, and probes it until it works again,
+// so that requests meanwhile fail at once instead of each waiting for a timeout.
+type monitor struct {
+	backend Backend
+	fault   atomic.Pointer[fault]
+
+	once    sync.Once
+	watcher sync.WaitGroup
+	probed  chan struct{} // closed after the first probe
+	failed  chan struct{}
+	closed  chan struct{}
+}
+
+// fault is a failure, with enough of the call to try its like again: another
+// key may be on a healthy shard, and a smaller write may fit on a full disk.
+type fault struct {
+	err        error
+	key        string
+	size       int
+	unreadable bool // a full or read-only backend still serves reads
+}
+
+func newMonitor(backend Backend) *monitor {
+	return &monitor{
+		backend: backend,
+		probed:  make(chan struct{}),
+		failed:  make(chan struct{}, 1),
+		closed:  make(chan struct{}),
+	}
+}
+
+func (m *monitor) start() { m.once.Do(func() { m.watcher.Go(m.watch) }) }
+
+func (m *monitor) ready(ctx context.Context) error {
+	m.start()
+	select {
+	case <-m.probed:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if f := m.fault.Load(); f != nil {
+		return f.err
+	}
+	return nil
+}
+
+func (m *monitor) read(ctx context.Context, cursors []Cursor) ([][][]byte, error) {
+	if f := m.fault.Load(); f != nil && f.unreadable {
+		return nil, f.err
+	}
+	logs, err := m.backend.Read(context.WithoutCancel(ctx), cursors)
+	if err != nil {
+		return nil, m.report(&fault{err: unavailable(err), key: cursors[0].Key})
+	}
+	return logs, nil
+}
+
+// write is tried in spite of a known fault: what it holds has been paid for.
+func (m *monitor) write(ctx context.Context, w Write) (bool, error) {
+	written, err := m.backend.Write(context.WithoutCancel(ctx), w)
+	if err != nil {
+		return false, m.report(&fault{err: unavailable(err), key: w.Key, size: min(w.size(), maxProbeSize)})
+	}
+	return written, nil
+}
+
+func (m *monitor) report(f *fault) error {
+	m.start()
+	if m.fault.CompareAndSwap(nil, f) {
+		select {
+		case m.failed <- struct{}{}:
+		default:
+		}
+	}
+	return f.err
+}
+
+func (m *monitor) watch() {
+	if f := m.probe(fault{key: "probe"}); f != nil {
+		m.fault.Store(f)
+	}
+	close(m.probed)
+	for {
+		wake, again := m.failed, (<-chan time.Time)(nil)
+		if f := m.fault.Load(); f != nil {
+			if f = m.probe(*f); f != nil {
+				wake, again = nil, time.After(probeEvery)
+			}
+			m.fault.Store(f)
+		}
+		select {
+		case <-wake:
+		case <-again:
+		case <-m.closed:
+			return
+		}
+	}
+}
+
+// probe returns nil if a call like the one that failed would now work.
+func (m *monitor) probe(f fault) *fault {
+	err := m.probeRead(f.key)
+	if f.unreadable = err != nil; !f.unreadable {
+		err = m.probeWrite(f.size)
+	}
+	if err == nil {
+		return nil
+	}
+	f.err = unavailable(err)
+	return &f
+}
+
+func (m *monitor) probeRead(key string) (err error) {
+	defer recoverTo(&err)
+	_, err = m.backend.Read(context.Background(), []Cursor{{Key: key, From: math.MaxInt32}})
+	return err
+}
+
+func (m *monitor) probeWrite(size int) (err error) {
+	defer recoverTo(&err)
+	ctx, key, stamp := context.Background(), "probe:"+rand.Text(), newStamp()
+	records := [][]byte{make([]byte, size), stamp}
+	if _, err = m.backend.Write(ctx, Write{Key: key, Records: records, TTL: time.Minute}); err != nil {
+		return err
+	}
+	_, err = m.backend.Write(ctx, Write{Key: key, After: stamp, Replace: true})
+	return err
+}
+
+func (m *monitor) close() error {
+	close(m.closed)
+	err := m.backend.Close() // also ends a probe that is waiting
+	m.watcher.Wait()
+	return err
+}
+
+func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
+
+// recoverTo turns a panic into an error, in a goroutine that no server guards.
+func recoverTo(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v", cause)
+	}
+}
