@@ -69,10 +69,13 @@ const (
 func classify(status int, header http.Header, body []byte, overflowPatterns, secrets []string) *Fault {
 	r := readReport(body)
 	fault := &Fault{Status: status, Message: publishable(r.message, secrets)}
-	signs := strings.ToLower(r.message + "\n" + strings.Join(r.labels, "\n"))
+	signs := strings.ToLower(strings.Join(slices.Concat([]string{""}, r.labels, []string{r.message}), "\n"))
 	wait := statedWait(header, r.retryDelay, signs)
 
 	fault.Kind = kindOf(effectiveStatus(status, r.status, signs), signs, wait, overflowPatterns)
+	if r.isPage && status == http.StatusForbidden {
+		fault.Kind = Unavailable // a firewall's verdict on the request, not on the key
+	}
 	switch fault.Kind {
 	case Overflow:
 		fault.ContextWindow = cmp.Or(r.contextWindow, statedWindow(signs))
@@ -120,7 +123,7 @@ var (
 	}
 	creditPhrases = []string{
 		"insufficient_quota", "insufficient balance", "insufficient_balance", "insufficient credit", "insufficient funds",
-		"credit balance is too low", "exceeded_current_quota", "billing_hard_limit", "billing_not_active",
+		"your credit balance is too low", "exceeded_current_quota", "billing_hard_limit", "billing_not_active",
 		"used all available credits", "credits are depleted", "arrearage", "余额不足",
 	}
 	keyPhrases = []string{
@@ -132,11 +135,21 @@ var (
 			`\bmodels?\b[: /]*(?:\S+ )?(?:is |was )?(?:not found|(?:does )?not exist)`)
 )
 
+// kindOf goes by the status and by signs, which has an error's codes and its
+// message in lower case, each after a newline.
 func kindOf(status int, signs string, wait time.Duration, overflowPatterns []string) FaultKind {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(signs, strings.ToLower(p)) })
 	}
 	limited := status == http.StatusTooManyRequests
+	// An error may quote the request, and a verdict on a key affects every user.
+	// So unless the status is about the account, a phrase must open a code or the message.
+	declares := func(phrases []string) bool {
+		if limited || status == http.StatusForbidden {
+			return says(phrases...)
+		}
+		return status != http.StatusUnprocessableEntity && slices.ContainsFunc(phrases, func(p string) bool { return says("\n" + p) })
+	}
 	// Without a status, or with one that says little, the words decide.
 	vague := status == http.StatusOK || status == http.StatusForbidden || status == http.StatusRequestEntityTooLarge
 
@@ -145,19 +158,18 @@ func kindOf(status int, signs string, wait time.Duration, overflowPatterns []str
 		return Overflow
 	case limited && wait > 0 && wait <= shortWait:
 		return RateLimited
-	case status == http.StatusPaymentRequired, says(creditPhrases...):
+	case status < 500 && status != http.StatusUnauthorized && missingModel.MatchString(signs):
+		return ModelMissing
+	case status == http.StatusPaymentRequired, declares(creditPhrases):
 		return OutOfCredit
-	case limited, vague && says(rateLimitPhrases...), status >= 500 && says("rate_limit"):
+	case limited, vague && says(rateLimitPhrases...), status >= 500 && says("\nrate_limit"):
 		return RateLimited
 	case says(overflowPhrases...):
 		return Overflow
 	case status >= 500:
 		return Unavailable
-	case status == http.StatusUnauthorized, says(keyPhrases...):
-		return KeyRefused
-	case missingModel.MatchString(signs):
-		return ModelMissing
-	case status == http.StatusForbidden && !says("moderation", "flagged", "content policy", "safety"):
+	case status == http.StatusUnauthorized, declares(keyPhrases),
+		status == http.StatusForbidden && !says("moderation", "flagged", "content policy", "safety"):
 		return KeyRefused
 	case status == http.StatusOK && says("invalid_request", "badrequest", "content_filter"):
 		return BadRequest

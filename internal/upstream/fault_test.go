@@ -43,6 +43,12 @@ func TestFaultKindAndMessage(t *testing.T) {
 		{"a flagged prompt under 403", 403, openAIError("Your input was flagged"), BadRequest, "Your input was flagged"},
 		{"a proxy whose own key is refused", 502, `{"error":{"code":401,"message":"invalid api key"}}`, Unavailable, "invalid api key"},
 
+		{"a firewall's page", 403, "<!DOCTYPE html><title>Blocked</title>", Unavailable, "Blocked"},
+		{"a key phrase quoted from the request", 400, openAIError("bad value:\ninvalid_api_key"), BadRequest, "bad value: invalid_api_key"},
+		{"a credit phrase quoted from the request", 500, openAIError("bad input: insufficient balance"), Unavailable, "bad input: insufficient balance"},
+		{"a phrase as the name of a model", 400, openAIError("insufficient_quota is not a valid model ID"), ModelMissing, "insufficient_quota is not a valid model ID"},
+		{"a phrase as the name of a field", 422, `{"detail":[{"loc":["invalid_api_key"],"msg":"extra"}]}`, BadRequest, "invalid_api_key: extra"},
+
 		{"a missing model", 404, openAIError("model 'a:1' not found"), ModelMissing, "model 'a:1' not found"},
 		{"a missing model under 400", 400, openAIError("Model Not Exist"), ModelMissing, "Model Not Exist"},
 		{"a missing model by code", 403, `{"error":{"code":"model_not_found"}}`, ModelMissing, ""},

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"regexp"
 	"strings"
 	"unicode"
 
@@ -17,7 +16,6 @@ const (
 	maxReportText = 16 << 10
 	// maxReportDepth allows for an error relayed through two proxies.
 	maxReportDepth = 8
-	maxMessage     = 1000
 )
 
 // report is what an error body says, whichever shape it has.
@@ -29,6 +27,8 @@ type report struct {
 	status        int
 	retryDelay    string
 	contextWindow int64
+	// isPage says that the body was HTML, so it came from something in between.
+	isPage bool
 }
 
 // errorObject has the members of every vendor's error. Each may be a string, a
@@ -92,20 +92,24 @@ func (r *report) addText(text string, depth int) {
 	case strings.ContainsAny(text[:1], `{["`) && json.Valid([]byte(text)):
 		r.addValue(json.RawMessage(text), depth+1)
 	case depth == 0 && text[0] == '<':
+		r.isPage = true
 		r.addProse(pageTitle(text))
 	default:
 		r.addProse(text)
 	}
 }
 
+// addProse keeps the message to one line of valid text.
 func (r *report) addProse(text string) {
+	text = strings.ToValidUTF8(text[:min(len(text), maxReportText)], "\ufffd")
+	text = strings.Join(strings.FieldsFunc(text, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) }), " ")
 	if strings.Contains(r.message, text) {
 		return
 	}
 	if r.message != "" {
 		text = r.message + ": " + text
 	}
-	r.message = text[:min(len(text), maxReportText)]
+	r.message = strings.ToValidUTF8(text[:min(len(text), maxReportText)], "")
 }
 
 // addValue ignores decoding errors, since a member of an unexpected type is
@@ -168,75 +172,4 @@ func pageTitle(page string) string {
 		}
 	}
 	return ""
-}
-
-const (
-	redacted = "[redacted]"
-	// keyFragment is the shortest run of a key that is sought in plain text.
-	// A shorter one would match ordinary words.
-	keyFragment = 8
-)
-
-var (
-	// word is a run of the characters in keys, masked ones included.
-	word = regexp.MustCompile(`[\w*•…+/~%-]+(?:\.+[\w*•…+/~%-]+)*=*`)
-	// keyShape is a masked key, or a whole one of a proxy's that we do not hold.
-	keyShape = regexp.MustCompile(`\*{3}\w|\w\*{3}|•{3}|^(?:sk-|gsk_|xai-|AIza|eyJ)[\w.…-]{12,}`)
-	// abbreviation splits a key whose middle is left out.
-	abbreviation = regexp.MustCompile(`\.{3,}|…|\*+|[xX]{4,}`)
-)
-
-// publishable returns an upstream's words as a client may see them.
-func publishable(text string, secrets []string) string {
-	text = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "\ufffd"), func(r rune) bool {
-		return unicode.IsSpace(r) || unicode.IsControl(r)
-	}), " ")
-	text = redact(text, secrets)
-	if len(text) > maxMessage {
-		text = strings.ToValidUTF8(text[:maxMessage], "") + "…"
-	}
-	return text
-}
-
-func redact(text string, secrets []string) string {
-	fragments := map[string]bool{}
-	var whole []string
-	for _, secret := range secrets {
-		if len(secret) >= keyFragment {
-			whole = append(whole, secret, redacted)
-		}
-		for i := 0; i+keyFragment <= len(secret); i++ {
-			fragments[secret[i:i+keyFragment]] = true
-		}
-	}
-	return word.ReplaceAllStringFunc(strings.NewReplacer(whole...).Replace(text), func(w string) string {
-		for i := 0; i+keyFragment <= len(w); i++ {
-			if fragments[w[i:i+keyFragment]] {
-				return redacted
-			}
-		}
-		if keyShape.MatchString(w) || abbreviates(w, secrets) {
-			return redacted
-		}
-		return w
-	})
-}
-
-// abbreviates reports whether w is one of the secrets, or shows an end of one,
-// as in "sk-ab...wxyz" and "the key ending in wxyz".
-func abbreviates(w string, secrets []string) bool {
-	ends := abbreviation.Split(w, -1)
-	head, tail := ends[0], ends[len(ends)-1]
-	for _, secret := range secrets {
-		if w == secret ||
-			len(tail) >= 4 && strings.HasSuffix(secret, tail) ||
-			len(head) >= 4 && strings.HasPrefix(secret, head) && (len(ends) > 1 || !isPlainWord(head)) {
-			return true
-		}
-	}
-	return false
-}
-
-func isPlainWord(w string) bool {
-	return !strings.ContainsFunc(w, func(r rune) bool { return !unicode.IsLetter(r) })
 }
