@@ -47,6 +47,8 @@ type Prompt struct {
 	compact bool
 	// written is the length of the model's output in all rounds so far.
 	written int
+	// length is the size of the history, as of the last check of the limits.
+	length int
 }
 
 // NewPrompt checks and mends a request's input. [Prompt.Offer] must follow.
@@ -80,13 +82,13 @@ func NewPrompt(q *responses.Request, context Context, options Options) (*Prompt,
 	if id := p.history.firstOpen(); id != "" && context.IsOpen != nil && !q.WarmUp {
 		return nil, responses.Invalid("input", "missing_tool_output", "no output was given for the call %.64q", id)
 	}
-	if p.compact = len(q.Input) > 0 && q.Input[len(q.Input)-1].Type == responses.CompactionTrigger; p.compact {
+	if p.compact = q.AsksForCompaction(); p.compact {
 		p.history.addMessage(chat.User, textParts(compactionRequest))
 	}
 	if len(p.history.entries) == 0 && !q.WarmUp {
 		return nil, responses.Invalid("input", "missing_required_parameter", "there is nothing to send to the model")
 	}
-	return p, p.CheckLimits()
+	return p, p.checkLimits()
 }
 
 func (p *Prompt) addInput(it *responses.Item, index int) error {
@@ -134,15 +136,15 @@ func (p *Prompt) tooLong(param string) error {
 	return responses.Invalid(param, "string_above_max_length", "it is longer than this server's max_message_length of %d bytes", p.limits.MessageLength)
 }
 
-// CheckLimits refuses a conversation that has outgrown the limits, in the words
+// checkLimits refuses a conversation that has outgrown the limits, in the words
 // that make an agent compact it.
-func (p *Prompt) CheckLimits() error {
+func (p *Prompt) checkLimits() error {
 	const overflow = "the conversation is over this server's maximum context length: it has %d %s, and %s is %d"
 	messages, length := p.history.size(func(t rawjson.Text) int { return len(t) })
 	if length > p.limits.PromptLength { // escapes may account for the excess
 		_, length = p.history.size(rawjson.Text.Len)
 	}
-	switch {
+	switch p.length = length; {
 	case messages > p.limits.Messages:
 		return responses.Invalid("input", "context_length_exceeded", overflow, messages, "messages", "max_messages", p.limits.Messages)
 	case length > p.limits.PromptLength:
@@ -177,7 +179,7 @@ func (p *Prompt) Continue(output []responses.Item) error {
 		p.history.add(&output[i], &p.tools) // only outputs and compactions can be at fault
 	}
 	p.choice = p.choice.afterSearch()
-	return p.CheckLimits()
+	return p.checkLimits()
 }
 
 // Release lets go of the conversation, once no upstream will be sent it again.
@@ -191,8 +193,8 @@ func (p *Prompt) Release() {
 	}
 }
 
-// IsCompaction reports whether the request asks for a compaction item.
-func (p *Prompt) IsCompaction() bool { return p.compact }
+// Length is about how many bytes the conversation takes.
+func (p *Prompt) Length() int { return p.length }
 
 // SearchOptions returns the declared web_search tool's options, or nil.
 func (p *Prompt) SearchOptions() *responses.SearchOptions { return p.tools.search }

@@ -79,7 +79,7 @@ func (r *Round) Add(c *chat.Chunk) error {
 	if c.Usage != nil {
 		r.usage = c.Usage
 	}
-	if c.Finish != "" && c.Finish != "null" {
+	if c.Finish != "" {
 		r.finish = c.Finish
 	}
 	r.addReasoning(c)
@@ -93,8 +93,11 @@ func (r *Round) Add(c *chat.Chunk) error {
 	if r.overhead > maxOverhead {
 		return badReply("The upstream's reply has too many parts.")
 	}
-	if r.finish != "" {
-		return nil // End shows the rest, once it has judged the whole
+	if isAbort(r.finish) {
+		return ErrAbortedReply
+	}
+	if c.Whole {
+		return nil // End shows it, once it has judged it
 	}
 	return r.advance()
 }
@@ -131,8 +134,8 @@ func (r *Round) addContent(c *chat.Chunk) {
 	r.addProse(textPiece, text, "")
 }
 
-// Finished reports whether the upstream has said why the reply ends.
-func (r *Round) Finished() bool { return r.finish != "" }
+// HasContent reports whether the model has written anything yet.
+func (r *Round) HasContent() bool { return r.hasContent }
 
 // OverLimit reports whether the reply was cut at a limit, so reading can stop.
 func (r *Round) OverLimit() bool { return r.overLimit }
@@ -175,8 +178,6 @@ func (r *Round) releaseThink() {
 // judge goes by what was received wherever the finish reason only describes it.
 func (r *Round) judge() error {
 	switch r.finish {
-	case "error", "network_error", "insufficient_system_resource", "abort", "aborted", "malformed_function_call":
-		return ErrAbortedReply
 	case "model_context_window_exceeded":
 		if !r.hasContent {
 			return ErrWindowFull
@@ -195,6 +196,15 @@ func (r *Round) judge() error {
 		return breach("The model answered without calling a tool, although tool_choice requires one.")
 	}
 	return nil
+}
+
+// isAbort reports whether a finish reason is a failure of the upstream.
+func isAbort(finish string) bool {
+	switch finish {
+	case "error", "network_error", "insufficient_system_resource", "abort", "aborted", "malformed_function_call":
+		return true
+	}
+	return false
 }
 
 func badReply(message string) *responses.Error {

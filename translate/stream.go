@@ -77,6 +77,9 @@ func (s *Stream) Start() {
 // Started reports whether the opening events have been sent.
 func (s *Stream) Started() bool { return s.started }
 
+// Sent is the number of events so far.
+func (s *Stream) Sent() int64 { return s.sequence }
+
 // Heartbeat tells the client that the response is still in progress. It has the
 // output so far, since some SDKs replace their snapshot with it.
 func (s *Stream) Heartbeat() { s.sendResponse("response.in_progress") }

@@ -16,6 +16,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -75,10 +76,11 @@ func NewKeyring(secrets ...string) (*Keyring, error) {
 	return ring, nil
 }
 
-// Hash returns a short keyed digest of data, which is safe to log or send on.
-func (k *Keyring) Hash(data []byte) string {
+// Hash turns a plain digest of someone's text into one that is safe to log or
+// send on, since it cannot be used to test a guess at the text.
+func (k *Keyring) Hash(digest uint64, scope string) string {
 	mac := hmac.New(sha256.New, k.hashKey)
-	mac.Write(data)
+	mac.Write(append(binary.BigEndian.AppendUint64(nil, digest), scope...))
 	return hex.EncodeToString(mac.Sum(nil)[:8])
 }
 

@@ -117,7 +117,9 @@ func (c *Chunk) readChoiceMember(key []byte) {
 		c.HasChoice, c.Whole = true, true
 		r.Object(c.readDeltaMember)
 	case "finish_reason":
-		c.Finish = strings.ToLower(r.String())
+		if c.Finish = strings.ToLower(r.String()); c.Finish == "null" { // as DashScope spells it
+			c.Finish = ""
+		}
 	case "logprobs":
 		c.readLogprobs()
 	case "usage": // Kimi

@@ -51,6 +51,11 @@ type Format struct {
 	Strict      *bool
 }
 
+// AsksForCompaction reports whether the input ends with a compaction_trigger.
+func (q *Request) AsksForCompaction() bool {
+	return len(q.Input) > 0 && q.Input[len(q.Input)-1].Type == CompactionTrigger
+}
+
 // NewBodyReader returns a reader of a request body, which it may modify. At most
 // maxElements array elements are decoded.
 func NewBodyReader(body []byte, maxElements int) (*rawjson.Reader, error) {
@@ -175,7 +180,7 @@ func (q *Request) readReasoning(r *rawjson.Reader) {
 	r.Object(func(key []byte) {
 		switch string(key) {
 		case "effort":
-			q.Effort = readOneOf(r, "none", "minimal", "low", "medium", "high", "xhigh", "max")
+			q.Effort = readOneOf(r, "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 		case "summary", "generate_summary":
 			if q.Summary = readOneOf(r, "auto", "concise", "detailed", "none"); q.Summary == "none" {
 				q.Summary = ""

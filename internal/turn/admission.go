@@ -1,0 +1,113 @@
+package turn
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// defaultBackgroundRuns bounds what an identity can start and walk away from.
+const defaultBackgroundRuns = 32
+
+// Admission counts what running turns hold, across reloads. The zero value is
+// ready to use.
+type Admission struct {
+	mu      sync.Mutex
+	bytes   int64
+	running map[seat]int
+}
+
+type seat struct {
+	identity   string
+	background bool
+}
+
+// Quota is the limits of one configuration. A zero MaxConcurrent is none.
+type Quota struct {
+	MaxInflight   int64
+	MaxConcurrent int
+}
+
+// Ticket is one turn's share. It is not safe for concurrent use.
+type Ticket struct {
+	admission *Admission
+	quota     Quota
+	identity  string
+	bytes     int64
+	seats     []seat
+}
+
+// Ticket returns a ticket that holds nothing yet.
+func (a *Admission) Ticket(identity string, quota Quota) *Ticket {
+	return &Ticket{admission: a, quota: quota, identity: identity}
+}
+
+// Begin counts a turn against its identity.
+func (t *Ticket) Begin() error { return t.take(seat{identity: t.identity}, t.quota.MaxConcurrent) }
+
+func (t *Ticket) beginBackground() error {
+	if t.quota.MaxConcurrent > 0 {
+		return nil // Begin has counted it
+	}
+	return t.take(seat{t.identity, true}, defaultBackgroundRuns)
+}
+
+func (t *Ticket) take(s seat, limit int) error {
+	a := t.admission
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if limit > 0 && a.running[s] >= limit {
+		return &responses.Error{
+			Status: http.StatusTooManyRequests, Code: "rate_limit_exceeded", RetryAfter: time.Second,
+			Message: fmt.Sprintf("You have %d responses running, which is this server's max_concurrent. Please try again in 1s.", limit),
+		}
+	}
+	if a.running == nil {
+		a.running = map[seat]int{}
+	}
+	a.running[s]++
+	t.seats = append(t.seats, s)
+	return nil
+}
+
+// Hold sets how many bytes the ticket holds. Holding fewer never fails.
+func (t *Ticket) Hold(bytes int64) error {
+	if bytes > t.quota.MaxInflight {
+		return TooLarge("max_inflight", t.quota.MaxInflight)
+	}
+	a := t.admission
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if bytes > t.bytes && a.bytes+bytes-t.bytes > t.quota.MaxInflight {
+		return &responses.Error{
+			Status: http.StatusServiceUnavailable, Code: "server_overloaded", RetryAfter: time.Second,
+			Message: "Running requests have filled this server's max_inflight. Please try again in 1s.",
+		}
+	}
+	a.bytes, t.bytes = a.bytes+bytes-t.bytes, bytes
+	return nil
+}
+
+// Release gives everything back. It may be called more than once.
+func (t *Ticket) Release() {
+	a := t.admission
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, s := range t.seats {
+		if a.running[s]--; a.running[s] == 0 {
+			delete(a.running, s)
+		}
+	}
+	a.bytes, t.bytes, t.seats = a.bytes-t.bytes, 0, nil
+}
+
+// TooLarge is the error for a request that is over the named limit by itself.
+func TooLarge(limit string, bytes int64) *responses.Error {
+	return &responses.Error{
+		Status: http.StatusRequestEntityTooLarge, Code: "request_too_large", Final: true,
+		Message: fmt.Sprintf("The request is larger than this server's %s of %d bytes.", limit, bytes),
+	}
+}

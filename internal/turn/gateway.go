@@ -1,0 +1,61 @@
+// Package turn runs one response from start to end: it loads the context, runs
+// rounds against upstreams and search, stores the result, and reports on it.
+// HTTP, WebSocket and background runs differ only in their [Sink].
+package turn
+
+import (
+	"go.uber.org/zap"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/seal"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/upstream"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/websearch"
+)
+
+// Gateway is what all turns of one configuration share. It is read-only.
+type Gateway struct {
+	Router *upstream.Router
+	// Search is nil if there is no back end.
+	Search *websearch.Service
+	// Keyring returns the current seal keys.
+	Keyring func() *seal.Keyring
+
+	Limits      translate.Limits
+	MaxSearches int
+	// StoreByDefault is the value of an omitted store.
+	StoreByDefault bool
+	// SlowStore says that storing waits for a disk or a network.
+	SlowStore bool
+	// RejectUnsupported refuses the tools that would otherwise be dropped.
+	RejectUnsupported bool
+
+	Logger *zap.Logger
+	// Observe is given the summary of each response.
+	Observe func(*Summary)
+}
+
+// Caller is who asks for a turn.
+type Caller struct {
+	Owner continuation.Owner
+	Store *continuation.Store
+	// RequestID ties the client's error, the log and the upstream call together.
+	RequestID string
+	// Memory is set on a WebSocket.
+	Memory *Memory
+}
+
+// Memory is a connection's last response, which can be continued though unstored.
+type Memory struct {
+	Last *continuation.Entry
+	// Length is about how many bytes its context takes.
+	Length int
+}
+
+// Sink is where a turn's events go.
+type Sink interface {
+	translate.Sink
+	// Flush sends the events so far. It is called whenever the turn would wait.
+	// An error means that the client is gone.
+	Flush() error
+}

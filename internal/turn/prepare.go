@@ -1,0 +1,129 @@
+package turn
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/seal"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/upstream"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/websearch"
+)
+
+// Turn is a request that has been accepted, and then the making of its response.
+type Turn struct {
+	gateway *Gateway
+	caller  Caller
+	ticket  *Ticket
+	request *responses.Request
+	storing bool
+
+	parent *continuation.Entry
+	route  *upstream.Route
+	prompt *translate.Prompt
+	// search is nil unless the model is offered web search.
+	search *websearch.Session
+	// affinity is the same on every turn of a conversation.
+	affinity string
+
+	response *responses.Response
+	stream   *translate.Stream
+	pulse    pulse
+	summary  Summary
+}
+
+// Prepare checks a request and loads its context. No upstream is called yet. The
+// caller releases ticket, after [Turn.Run] if there is no error.
+func (g *Gateway) Prepare(ctx context.Context, caller Caller, q *responses.Request, ticket *Ticket) (*Turn, error) {
+	t := &Turn{gateway: g, caller: caller, ticket: ticket, request: q, storing: g.StoreByDefault || q.Background}
+	t.summary = Summary{began: time.Now(), Model: q.Model, Streamed: q.Stream}
+	if q.Store != nil {
+		t.storing = *q.Store
+	}
+	if err := t.prepare(ctx); err != nil {
+		t.summary.Status = Refused
+		return nil, g.report(caller, &t.summary, err)
+	}
+	t.response = &responses.Response{
+		ID: continuation.NewResponseID(t.parent), Model: q.Model, PreviousID: q.PreviousID,
+		CreatedAt: t.summary.began.Unix(), Status: responses.Queued, Settings: q.Settings(t.storing),
+	}
+	t.summary.ResponseID = t.response.ID
+	return t, nil
+}
+
+// Refuse reports a request that failed before it could be prepared.
+func (g *Gateway) Refuse(caller Caller, err error) error {
+	return g.report(caller, &Summary{began: time.Now(), Status: Refused}, err)
+}
+
+func (t *Turn) prepare(ctx context.Context) (err error) {
+	g, q := t.gateway, t.request
+	if q.Background {
+		if !t.storing {
+			return responses.Invalid("store", "invalid_value", "a background response must be stored")
+		}
+		if err := t.ticket.beginBackground(); err != nil {
+			return err
+		}
+	}
+	before, err := t.loadContext(ctx)
+	if err != nil {
+		return err
+	}
+	if t.route, err = g.Router.Route(q.Model); err != nil {
+		return err
+	}
+	t.summary.Configured = t.route.Configured
+
+	keyring := g.Keyring()
+	sealer := seal.Sealer{Keyring: keyring, Identity: t.caller.Owner.Identity}
+	t.prompt, err = translate.NewPrompt(q, before, translate.Options{Limits: g.Limits, Sealer: sealer, CanSearch: g.Search != nil})
+	if err != nil {
+		return err
+	}
+	if err := t.offerTools(); err != nil {
+		return err
+	}
+	prefix, opening := t.prompt.Fingerprints()
+	t.summary.Unopened, t.summary.PrefixHash = t.prompt.Unopened(), keyring.Hash(prefix, "")
+	t.affinity = keyring.Hash(opening, t.caller.Owner.Scope)
+	// A short request may continue a long context, which is sent in full.
+	return t.ticket.Hold(max(t.ticket.bytes, int64(t.prompt.Length())))
+}
+
+func (t *Turn) offerTools() error {
+	for _, dropped := range t.prompt.Dropped() {
+		if t.gateway.RejectUnsupported {
+			return responses.Invalid(dropped.Param, "unsupported_tool", "this server cannot run %s", dropped.Type)
+		}
+		if !slices.Contains(t.summary.DroppedTools, string(dropped.Type)) {
+			t.summary.DroppedTools = append(t.summary.DroppedTools, string(dropped.Type))
+		}
+	}
+	var hosted []translate.HostedFunction
+	if options := t.prompt.SearchOptions(); options != nil {
+		t.search = t.gateway.Search.NewSession(*options, t.gateway.MaxSearches, t.request.MaxToolCalls)
+		t.search.Remember(t.prompt.Sources())
+		for _, f := range t.search.Functions() {
+			hosted = append(hosted, translate.HostedFunction{Action: f.Action, Description: f.Description, Parameters: f.Parameters})
+		}
+	}
+	return t.prompt.Offer(hosted)
+}
+
+// Record returns the entry that the turn continues and what it adds to it.
+// Before [Turn.Run], the response is queued.
+func (t *Turn) Record() (*continuation.Entry, continuation.Turn) {
+	return t.parent, continuation.Turn{Input: t.request.Input, Response: t.response, Conversation: t.request.ConversationID}
+}
+
+// DroppedTools returns the types of the declared tools that cannot be run.
+func (t *Turn) DroppedTools() []string { return t.summary.DroppedTools }
+
+// Upstream names the upstream that is serving, or last served, the turn. While
+// the turn runs, only its sink may ask.
+func (t *Turn) Upstream() string { return t.summary.Upstream }

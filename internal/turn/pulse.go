@@ -1,0 +1,87 @@
+package turn
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
+)
+
+const (
+	// commitWait is how long the status waits for the upstream's first event.
+	commitWait = 60 * time.Second
+	// heartbeatEvery keeps proxies and Codex's idle timer from ending a stream.
+	heartbeatEvery = 15 * time.Second
+)
+
+// pulse flushes a turn's events, and speaks for it while it is silent.
+//
+// The turn's goroutine holds mu except between Pause and Resume, so a heartbeat
+// can come only while the turn waits, and the stream needs no lock of its own.
+type pulse struct {
+	mu     sync.Mutex
+	stream *translate.Stream
+	sink   Sink
+	cancel context.CancelCauseFunc
+	timer  *time.Timer
+
+	flushed   int64
+	flushedAt time.Time
+	stopped   bool
+}
+
+func (p *pulse) start(stream *translate.Stream, sink Sink, cancel context.CancelCauseFunc) {
+	p.mu.Lock()
+	p.stream, p.sink, p.cancel = stream, sink, cancel
+	if sink != nil {
+		p.flushedAt = time.Now()
+		p.timer = time.AfterFunc(heartbeatEvery, func() {
+			if err := Guard(p.beat); err != nil {
+				cancel(err)
+			}
+		})
+	}
+}
+
+func (p *pulse) stop() {
+	if p.stopped = true; p.timer != nil {
+		p.timer.Stop()
+	}
+	p.mu.Unlock()
+}
+
+// Pause is called before the turn waits for anything.
+func (p *pulse) Pause() {
+	p.flush()
+	p.mu.Unlock()
+}
+
+// Resume is called after.
+func (p *pulse) Resume() { p.mu.Lock() }
+
+func (p *pulse) flush() {
+	if sent := p.stream.Sent(); sent > p.flushed {
+		p.flushed, p.flushedAt = sent, time.Now()
+		if err := p.sink.Flush(); err != nil {
+			p.cancel(err)
+		}
+	}
+}
+
+func (p *pulse) beat() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopped {
+		return nil
+	}
+	switch silence := time.Since(p.flushedAt); {
+	case !p.stream.Started() && silence >= commitWait:
+		p.stream.Start()
+	case p.stream.Started() && silence >= heartbeatEvery:
+		p.stream.Heartbeat()
+	}
+	p.flush()
+	p.timer.Reset(heartbeatEvery - time.Since(p.flushedAt)%heartbeatEvery)
+	return nil
+}

@@ -1,0 +1,144 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
+	"go.uber.org/zap"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/upstream"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// exchange is one round as the upstream package sees it.
+type exchange struct {
+	*pulse
+	turn *Turn
+	ctx  context.Context
+	// output is the turn's stream, or the draft of a compaction.
+	output *translate.Stream
+	// round is that of the latest attempt that got a reply.
+	round *translate.Round
+}
+
+// callUpstream runs one round into output.
+func (t *Turn) callUpstream(ctx context.Context, output *translate.Stream) (*translate.Round, error) {
+	ctx, span := startSpan(ctx, "responses_gateway.round")
+	x := &exchange{pulse: &t.pulse, turn: t, ctx: ctx, output: output}
+	t.summary.Rounds++
+	err := t.gateway.Router.Call(ctx, t.route, x)
+	if x.round != nil {
+		t.addUsage(x.round.Usage())
+	}
+	endSpan(span, err != nil, attribute.String("upstream", t.summary.Upstream), attribute.String("gen_ai.request.model", t.summary.UpstreamModel))
+	return x.round, err
+}
+
+func targetOf(t *upstream.Target) translate.Target {
+	return translate.Target{Model: t.Model, Dialect: t.Dialect, Origin: t.Origin()}
+}
+
+func (x *exchange) Request(dst []byte, target *upstream.Target, header http.Header) (body []byte, streams bool) {
+	t := x.turn
+	t.summary.beginAttempt(target)
+	header["X-Request-Id"] = []string{t.caller.RequestID}
+	header["X-Conversation-Id"] = []string{t.affinity}
+	propagation.TraceContext{}.Inject(x.ctx, propagation.HeaderCarrier(header))
+	return t.prompt.AppendBody(dst, targetOf(target)), t.request.Stream || target.Dialect.AlwaysStream
+}
+
+func (x *exchange) Read(target *upstream.Target, reply *upstream.Reply) error {
+	t := x.turn
+	options := translate.RoundOptions{ShowReasoning: t.request.Summary != "" || t.route.IncludeReasoning}
+	if t.search != nil {
+		options.NewCiter = t.newCiter
+	}
+	x.round = t.prompt.NewRound(x.output, targetOf(target), options)
+	err := x.readChunks(reply)
+	if err == nil {
+		err = reply.Overran(x.round.Usage())
+	}
+	if err == nil {
+		err = x.round.End()
+	}
+	switch {
+	case errors.Is(err, translate.ErrEmptyReply):
+		return upstream.Unusable("Its reply was empty.")
+	case errors.Is(err, translate.ErrAbortedReply):
+		return upstream.Unusable("It ended its reply with an error.")
+	case errors.Is(err, translate.ErrWindowFull):
+		return &upstream.Fault{Kind: upstream.Overflow, Status: http.StatusOK}
+	}
+	return err
+}
+
+func (x *exchange) readChunks(reply *upstream.Reply) error {
+	t := x.turn
+	// A plain reply is one event, and one over the limit must be read to be cut.
+	const leastMaxEvent, escapeRatio = 32 << 20, 8
+	maxEvent := max(leastMaxEvent, escapeRatio*t.gateway.Limits.ResponseLength)
+	var chunk chat.Chunk
+	for settled := false; !x.round.OverLimit(); {
+		if err := reply.Next(&chunk, maxEvent); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		if err := x.round.Add(&chunk); err != nil {
+			return err
+		}
+		if chunk.HasChoice && !chunk.Whole && chunk.Finish == "" {
+			t.stream.Start()
+		}
+		if t.summary.FirstToken == 0 && x.round.HasContent() {
+			t.summary.FirstToken = time.Since(t.summary.began)
+		}
+		if !settled && !x.Movable() {
+			settled = true
+			t.releaseRequest()
+		}
+	}
+	return nil
+}
+
+func (x *exchange) Movable() bool { return x.round == nil || len(x.round.Output()) == 0 }
+
+func (x *exchange) Failed(target *upstream.Target, err error) {
+	t := x.turn
+	t.summary.failed = true
+	t.gateway.Logger.Warn("upstream failed", zap.String("request_id", t.caller.RequestID),
+		zap.String("upstream", target.Upstream.Name), zap.Error(err))
+}
+
+// releaseRequest lets go of the request's bytes for the rest of a long stream,
+// unless a further round or a store still needs them.
+func (t *Turn) releaseRequest() {
+	if t.search == nil && !t.storing && t.caller.Memory == nil && t.request.ConversationID == "" {
+		t.prompt.Release()
+		_ = t.ticket.Hold(min(t.ticket.bytes, int64(len(t.response.Settings))))
+	}
+}
+
+// addUsage reports the last round's input, which is the size of the context, and
+// the output of all rounds.
+func (t *Turn) addUsage(round *chat.Usage) {
+	if round == nil {
+		return
+	}
+	billed := &t.summary.Billed
+	billed.Input += round.Prompt
+	billed.Cached += round.Cached
+	billed.Output += round.Completion
+	billed.Reasoning += round.Reasoning
+	t.summary.Tokens = responses.Tokens{Input: round.Prompt, Cached: round.Cached, Output: billed.Output, Reasoning: billed.Reasoning}
+	if t.response.Usage = (&responses.Usage{Tokens: t.summary.Tokens}); t.summary.Rounds > 1 {
+		t.response.Usage.Billed = new(*billed)
+	}
+}

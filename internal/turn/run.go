@@ -1,0 +1,114 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// Run makes the response, and sends its events to sink if that is not nil.
+//
+// A fault is returned as an error. If the sink has been given any event, the
+// fault has also been sent, as response.failed, and the response is returned with it.
+func (t *Turn) Run(ctx context.Context, sink Sink) (*responses.Response, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	t.stream = translate.NewStream(t.response, sink)
+	t.pulse.start(t.stream, sink, cancel)
+	defer t.pulse.stop()
+	if t.request.Background {
+		t.stream.Start()
+	}
+
+	err := Guard(func() error {
+		incompleteReason, err := t.generate(ctx)
+		if err != nil {
+			return err
+		}
+		t.stream.Settle(incompleteReason)
+		if t.storing && t.gateway.SlowStore { // the last token must not wait for a disk
+			t.pulse.flush()
+		}
+		return t.keep(ctx)
+	})
+	if err != nil && ctx.Err() != nil {
+		err = cancelled(context.Cause(ctx))
+	}
+	shown := sink != nil && t.stream.Started()
+	if err != nil {
+		t.stream.Fail(responses.AsError(err))
+		if shown && t.storing && !t.request.Background { // a run records its own failure
+			_ = t.keep(ctx) // the client is being told of a fault as it is
+		}
+	}
+	t.summary.Status = t.response.Status
+	if err = t.gateway.report(t.caller, &t.summary, err); err != nil && !shown {
+		return nil, err
+	}
+	t.stream.End()
+	t.pulse.flush()
+	return t.response, err
+}
+
+// generate runs rounds until the model has answered or must be stopped.
+func (t *Turn) generate(ctx context.Context) (incompleteReason string, err error) {
+	if t.request.WarmUp {
+		t.response.Usage = new(responses.Usage)
+		return "", nil
+	}
+	if t.request.AsksForCompaction() {
+		return "", t.compact(ctx)
+	}
+	for warned := false; ; {
+		round, err := t.callUpstream(ctx, t.stream)
+		if err != nil {
+			return "", err
+		}
+		refused, err := t.runSearches(ctx, round)
+		if err != nil {
+			return "", err
+		}
+		round.Seal()
+		switch remaining := t.request.MaxOutputTokens; {
+		case round.IncompleteReason() != "" || !round.OnlySearched():
+			return round.IncompleteReason(), nil
+		case warned && refused == len(round.Searches()):
+			return "max_tool_calls", nil
+		case remaining != nil && round.Usage() != nil:
+			if *remaining -= round.Usage().Completion; *remaining <= 0 {
+				return "max_output_tokens", nil
+			}
+		}
+		warned = warned || refused > 0
+		if err := t.prompt.Continue(round.Output()); err != nil {
+			return "", err
+		}
+	}
+}
+
+// cancelled describes the end of a turn's context.
+func cancelled(cause error) *responses.Error {
+	if known, ok := errors.AsType[*responses.Error](cause); ok {
+		return known
+	}
+	const clientClosedRequest = 499
+	return &responses.Error{Status: clientClosedRequest, Code: "cancelled", Message: "The request was cancelled."}
+}
+
+// Guard turns a panic in f into an error, so that it fails one request only.
+func Guard(f func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			if _, ok := value.(runtime.Error); !ok {
+				value = fmt.Sprintf("%T", value) // which might hold content
+			}
+			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+		}
+	}()
+	return f()
+}

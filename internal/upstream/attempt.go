@@ -1,0 +1,176 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/bufpool"
+)
+
+const (
+	// firstEventWait gives a fallback its turn before the client's status is due.
+	firstEventWait = 50 * time.Second
+	// drainWait is how long a finished reply may take to end, to keep its connection.
+	drainWait    = time.Second
+	maxErrorBody = 64 << 10
+)
+
+var (
+	errSilent = errors.New("no event within the time allowed")
+	bodies    bufpool.Pool
+)
+
+// attempt sends one request, and has x read the reply.
+func attempt(ctx context.Context, t *Target, key string, hasFallback bool, x Exchange) error {
+	// The call does not inherit ctx's values, some of which the transport writes
+	// to without a lock, and it outlasts ctx while a finished reply is drained.
+	callCtx, cancel := context.WithCancelCause(context.Background())
+	defer context.AfterFunc(ctx, func() { cancel(ctx.Err()) })()
+	reply := &Reply{target: t, x: x, ctx: callCtx, cancel: cancel}
+	defer reply.close()
+
+	header, body := make(http.Header, 4), &requestBody{buffer: bodies.Get()}
+	var streams bool
+	body.buffer.Bytes, streams = x.Request(body.buffer.Bytes, t, header)
+	wait := t.Upstream.IdleTimeout
+	if hasFallback && streams {
+		wait = min(wait, firstEventWait)
+	} else if hasFallback { // the first event is the whole answer
+		wait /= 2
+	}
+	reply.silence = time.AfterFunc(wait, func() { cancel(errSilent) })
+
+	if err := reply.send(key, header, body); err != nil {
+		return err
+	}
+	return x.Read(t, reply)
+}
+
+func (r *Reply) send(key string, header http.Header, body *requestBody) error {
+	r.x.Pause()
+	defer r.x.Resume()
+	t, u := r.target, r.target.Upstream
+	if t.Dialect.TruncationCheck {
+		var fault *Fault
+		if r.window, fault = checkOllama(r.ctx, t.sender(key), u.chatURL, t.Model, body.buffer.Bytes); fault != nil {
+			return fault
+		}
+	}
+	ctx := httptrace.WithClientTrace(r.ctx, &httptrace.ClientTrace{WroteRequest: body.wrote})
+	request, err := u.newRequest(ctx, http.MethodPost, u.chatURL.String(), body.open(), t.Dialect, key)
+	if err != nil {
+		return err
+	}
+	for name, values := range header {
+		if request.Header[name] == nil {
+			request.Header[name] = values
+		}
+	}
+	// Servers close idle connections after a few seconds. This entry, which is not
+	// sent, lets net/http try again when it has picked one that was closing.
+	request.Header["Idempotency-Key"] = nil
+	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.open()), nil }
+	response, err := u.Transport.RoundTrip(request)
+	if err != nil {
+		return broken(r.ctx, err)
+	}
+	body.recycle()
+	r.body, r.header = response.Body, response.Header
+	if response.StatusCode/100 != 2 {
+		text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
+		return r.fault(response.StatusCode, text)
+	}
+	return nil
+}
+
+func (t *Target) sender(key string) sendFunc {
+	return func(ctx context.Context, method, to string, body []byte) (*http.Response, error) {
+		var reader io.Reader
+		if body != nil {
+			reader = bytes.NewReader(body)
+		}
+		request, err := t.Upstream.newRequest(ctx, method, to, reader, t.Dialect, key)
+		if err != nil {
+			return nil, err
+		}
+		return t.Upstream.Transport.RoundTrip(request)
+	}
+}
+
+// requestBody is a pooled body. The transport may still be sending it when the
+// reply comes, so it is recycled only if every send has ended.
+type requestBody struct {
+	buffer  *bufpool.Buffer
+	readers []*bytes.Reader
+	sent    atomic.Int32
+}
+
+func (b *requestBody) open() *bytes.Reader {
+	b.readers = append(b.readers, bytes.NewReader(b.buffer.Bytes))
+	return b.readers[len(b.readers)-1]
+}
+
+func (b *requestBody) wrote(httptrace.WroteRequestInfo) { b.sent.Add(1) }
+
+func (b *requestBody) recycle() {
+	if int(b.sent.Load()) == len(b.readers) {
+		for _, reader := range b.readers {
+			reader.Reset(nil) // the request lives as long as the stream
+		}
+		bodies.Put(b.buffer)
+	}
+	b.buffer = nil
+}
+
+// broken describes a failure of the connection. Only errors that cannot quote the
+// upstream's bytes are kept for the log.
+func broken(ctx context.Context, err error) error {
+	if errors.Is(context.Cause(ctx), errSilent) {
+		return fmt.Errorf("%w: %w", &Fault{Message: "It was silent for too long."}, errSilent)
+	}
+	fault := &Fault{Message: "The connection to it failed."}
+	if network, ok := errors.AsType[*net.OpError](err); ok {
+		return fmt.Errorf("%w: %w", fault, network)
+	}
+	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("%w: %w", fault, certificate)
+	}
+	return fmt.Errorf("%w: the connection broke, or does not speak HTTP", fault)
+}
+
+func (r *Reply) fault(status int, body []byte) *Fault {
+	return classify(status, r.header, body, r.target.Dialect.OverflowPatterns, r.target.Upstream.secrets())
+}
+
+// close ends the call. A reply that is complete keeps its connection if its last
+// bytes come soon, but nobody waits for them.
+func (r *Reply) close() {
+	r.events.release()
+	end := func() {
+		if r.silence != nil {
+			r.silence.Stop()
+		}
+		if r.body != nil {
+			_ = r.body.Close()
+		}
+		r.cancel(nil)
+	}
+	if !r.complete || r.drained {
+		end()
+		return
+	}
+	r.silence.Reset(drainWait)
+	go func() {
+		defer end()
+		_, _ = io.CopyN(io.Discard, r.body, maxErrorBody)
+	}()
+}

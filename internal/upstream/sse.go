@@ -1,0 +1,179 @@
+package upstream
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
+)
+
+var (
+	errMalformed = errors.New("malformed event")
+	errTooLong   = bufio.ErrTooLong
+)
+
+// readSize holds a burst of some eighty chunks.
+const readSize = 16 << 10
+
+var readBuffers = sync.Pool{New: func() any { return new([readSize]byte) }}
+
+// eventReader cuts a body into chunks. It tells server-sent events from plain
+// JSON by the first bytes, since servers mislabel both. The result does not
+// depend on how the bytes were cut into reads.
+type eventReader struct {
+	source  io.Reader
+	scanner *bufio.Scanner
+	buffer  *[readSize]byte
+	limit   int
+
+	form form
+	// searched is how much of the scanner's data is known to hold no line end.
+	searched int
+	afterCR  bool
+	// pending is the data of an event that spans lines.
+	pending []byte
+	inError bool
+}
+
+type form uint8
+
+const (
+	unknownForm form = iota
+	streamForm
+	plainForm
+)
+
+// event is what came with a chunk.
+type event struct {
+	data                     []byte
+	isDone, isError, isWhole bool
+}
+
+func (e *eventReader) start(source io.Reader, limit int) {
+	e.source, e.limit, e.scanner = source, limit, bufio.NewScanner(source)
+	e.buffer, _ = readBuffers.Get().(*[readSize]byte)
+	e.scanner.Buffer(e.buffer[:], limit)
+	e.scanner.Split(e.split)
+}
+
+func (e *eventReader) release() {
+	if e.buffer != nil {
+		readBuffers.Put(e.buffer)
+		e.buffer = nil
+	}
+}
+
+// next decodes the next event into c.
+func (e *eventReader) next(c *chat.Chunk) (event, error) {
+	for e.scanner.Scan() {
+		line := e.scanner.Bytes()
+		if e.form == plainForm {
+			if e.scanner.Err() != nil {
+				break
+			}
+			return event{data: line, isWhole: true}, decode(c, line)
+		}
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		value = bytes.TrimSpace(value)
+		switch string(name) {
+		case "data":
+			if ev, ok := e.takeData(c, value); ok {
+				return ev, nil
+			} else if len(e.pending) > e.limit {
+				return event{}, errTooLong
+			}
+		case "error":
+			return event{data: value, isError: true}, nil
+		case "event":
+			e.inError = string(value) == "error"
+		case "":
+			if len(line) == 0 && len(e.pending) > 0 {
+				return e.takePending(c)
+			}
+		}
+	}
+	if err := e.scanner.Err(); err != nil {
+		return event{}, err
+	}
+	if len(e.pending) > 0 {
+		return e.takePending(c)
+	}
+	return event{}, io.EOF
+}
+
+// takeData returns an event as soon as its data is whole, without the blank line
+// after it, which some servers leave out.
+func (e *eventReader) takeData(c *chat.Chunk, data []byte) (event, bool) {
+	switch {
+	case len(data) == 0:
+		return event{}, false
+	case len(e.pending) > 0:
+	case string(data) == "[DONE]":
+		return event{isDone: true}, true
+	case c.Decode(data) == nil:
+		return event{data: data, isError: e.inError}, true
+	}
+	e.pending = append(append(e.pending, data...), '\n')
+	return event{}, false
+}
+
+func (e *eventReader) takePending(c *chat.Chunk) (event, error) {
+	ev := event{data: e.pending, isError: e.inError}
+	if e.pending = nil; ev.isError {
+		return ev, nil
+	}
+	return ev, decode(c, ev.data)
+}
+
+func decode(c *chat.Chunk, data []byte) error {
+	if c.Decode(data) != nil {
+		return errMalformed
+	}
+	return nil
+}
+
+// split yields the lines of a stream, or the whole of a plain body.
+func (e *eventReader) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	if e.form == unknownForm {
+		advance = len(data) - len(bytes.TrimLeft(data, " \t\r\n\ufeff"))
+		if data = data[advance:]; !utf8.FullRune(data) {
+			return advance, nil, nil
+		}
+		if e.form = streamForm; data[0] == '{' || data[0] == '[' {
+			e.form = plainForm
+		}
+	}
+	if e.afterCR && len(data) > 0 {
+		if e.afterCR = false; data[0] == '\n' {
+			advance, data = advance+1, data[1:]
+		}
+	}
+	if e.form == streamForm {
+		if end := lineEnd(data[e.searched:]); end >= 0 {
+			end, e.searched = end+e.searched, 0
+			e.afterCR = data[end] == '\r'
+			return advance + end + 1, data[:end], nil
+		}
+		e.searched = len(data)
+	}
+	if atEOF && len(data) > 0 {
+		e.searched = 0
+		return advance + len(data), data, nil
+	}
+	return advance, nil, nil
+}
+
+func lineEnd(data []byte) int {
+	end := bytes.IndexByte(data, '\n')
+	if end >= 0 {
+		data = data[:end]
+	}
+	if cr := bytes.IndexByte(data, '\r'); cr >= 0 {
+		return cr
+	}
+	return end
+}
