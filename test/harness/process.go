@@ -16,12 +16,18 @@ import (
 
 const childVariable = "RESPONSES_GATEWAY_TEST_CHILD"
 
-// Main is a test package's TestMain. It lets the test binary stand in for
-// Caddy, so that tests need no second build and the race detector covers the
-// server too.
+// Main is a test package's TestMain.
 func Main(m *testing.M) {
+	CaddyIfChild()
+	os.Exit(m.Run())
+}
+
+// CaddyIfChild runs Caddy and exits, if this package started the process. The
+// test binary stands in for Caddy so that tests need no second build and the
+// race detector covers the server too.
+func CaddyIfChild() {
 	if os.Getenv(childVariable) == "" {
-		os.Exit(m.Run())
+		return
 	}
 	go func() {
 		// The parent holds standard input open, so this ends only if it died.
