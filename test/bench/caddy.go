@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	_ "github.com/caddyserver/caddy/v2/modules/standard"
+
+	_ "github.com/caddyresponsesgateway/caddy-responses-gateway"
+)
+
+const childVariable = "RESPONSES_GATEWAY_BENCH_CHILD"
+
+// caddyIfChild makes this binary the Caddy under test.
+func caddyIfChild() {
+	if os.Getenv(childVariable) == "" {
+		return
+	}
+	go func() {
+		// The parent holds standard input open, so this ends only if it died.
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(1)
+	}()
+	caddycmd.Main()
+	os.Exit(0)
+}
+
+// caddy is a server in a child process.
+type caddy struct {
+	target
+	dir string
+	cmd *exec.Cmd
+}
+
+const caddyfile = "{\nadmin unix/%s\nauto_https off\ndefault_bind fd/3 {\nprotocols h1\n}\n}\nhttp:// {\n%s\n}\n"
+
+// startCaddy serves a site from one core.
+func startCaddy(core int, name, site string) (*caddy, error) {
+	dir, err := os.MkdirTemp("", "bench")
+	if err != nil {
+		return nil, err
+	}
+	c := &caddy{target: target{name: name, key: benchKey}, dir: dir}
+	if err := c.start(core, site); err != nil {
+		log, _ := os.ReadFile(filepath.Join(dir, "log"))
+		c.stop()
+		return nil, fmt.Errorf("starting the %s: %w\n%s", name, err, log)
+	}
+	return c, nil
+}
+
+func (c *caddy) start(core int, site string) error {
+	if err := os.WriteFile(filepath.Join(c.dir, "Caddyfile"), fmt.Appendf(nil, caddyfile, c.adminSocket(), site), 0o600); err != nil {
+		return err
+	}
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return err
+	}
+	c.url = "http://" + listener.Addr().String() + "/v1"
+	socket, err := listener.File()
+	if err = errors.Join(err, listener.Close()); err != nil {
+		return err
+	}
+	if err := errors.Join(c.spawn(core, socket), socket.Close()); err != nil {
+		return err
+	}
+	// The socket is listening already, so this waits for Caddy to serve or to exit.
+	resp, err := (&http.Client{Timeout: requestTimeout}).Get(c.url)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+func (c *caddy) spawn(core int, socket *os.File) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	log, err := os.Create(filepath.Join(c.dir, "log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(self, "run", "--config", "Caddyfile")
+	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = c.dir, log, []*os.File{socket}
+	cmd.Env = []string{childVariable + "=1", "HOME=" + c.dir}
+	if _, err := cmd.StdinPipe(); err != nil {
+		return err
+	}
+	if err := startOn(core, cmd); err != nil {
+		return err
+	}
+	c.cmd, c.pids = cmd, []int{cmd.Process.Pid}
+	return nil
+}
+
+func (c *caddy) stop() {
+	if c.cmd != nil {
+		_ = c.cmd.Process.Kill()
+		_ = c.cmd.Wait()
+	}
+	_ = os.RemoveAll(c.dir)
+}
+
+func (c *caddy) adminSocket() string { return filepath.Join(c.dir, "admin.sock") }
+
+func (c *caddy) admin() *http.Client {
+	return &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", c.adminSocket())
+	}}}
+}

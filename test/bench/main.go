@@ -1,0 +1,139 @@
+// Command bench measures the gateway's CPU time per request as a multiple of
+// what Caddy's reverse_proxy spends on the equivalent chat request.
+//
+// Both run from this binary with default settings, pinned to one core, while
+// the load and the fake upstream share the others. The equivalent request is
+// the one that the gateway itself sends upstream. Runs alternate, and each
+// figure is the median of its rounds. Everything stays on loopback. It needs
+// Linux.
+//
+// To measure another gateway too, start it pinned to the last core with
+// http://127.0.0.1:9900/v1 as its chat upstream, and run:
+//
+//	go run ./test/bench -upstream 127.0.0.1:9900 -other http://127.0.0.1:8080/v1 -other-pid 1234
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+type options struct {
+	workloads   []workload
+	rounds      int
+	duration    time.Duration
+	maxRequests int64
+	profileDir  string
+	upstream    string
+	model       string
+	other       target
+}
+
+func main() {
+	caddyIfChild()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, table, progress io.Writer) error {
+	opts, err := parseOptions(args)
+	if err != nil {
+		return err
+	}
+	core, err := reserveCore()
+	if err != nil {
+		return err
+	}
+	upstream, err := startUpstream(opts.upstream)
+	if err != nil {
+		return err
+	}
+	defer upstream.server.Close()
+	fmt.Fprintf(progress, "servers on core %d, upstream at %s\n", core, upstream.address)
+
+	b := bench{options: opts, core: core, fake: upstream, progress: progress}
+	var results []result
+	for _, w := range opts.workloads {
+		measured, err := b.compare(ctx, w)
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.name, err)
+		}
+		results = append(results, measured)
+	}
+	return report(table, results)
+}
+
+func parseOptions(args []string) (options, error) {
+	opts := options{workloads: workloads, other: target{name: "other"}}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.Func("workloads", "comma-separated `names` (default all):"+describeWorkloads(), opts.setWorkloads)
+	flags.IntVar(&opts.rounds, "rounds", 5, "runs per workload and server")
+	flags.DurationVar(&opts.duration, "duration", 3*time.Second, "how long a run starts new requests")
+	flags.Int64Var(&opts.maxRequests, "max-requests", 200_000, "requests after which a run ends early")
+	flags.StringVar(&opts.profileDir, "profile", "", "`folder` for a CPU profile of the gateway per workload, from an extra run")
+	flags.StringVar(&opts.upstream, "upstream", "127.0.0.1:0", "loopback `address` of the fake upstream")
+	flags.StringVar(&opts.model, "model", "bench", "model that the requests name")
+	flags.StringVar(&opts.other.url, "other", "", "loopback base `URL` of another gateway to measure")
+	flags.StringVar(&opts.other.key, "other-key", benchKey, "API key for the other gateway")
+	flags.Func("other-pid", "process `id` of the other gateway; repeat it for each worker", func(text string) error {
+		pid, err := strconv.Atoi(text)
+		opts.other.pids = append(opts.other.pids, pid)
+		return err
+	})
+	if err := flags.Parse(args); err != nil {
+		return opts, err
+	}
+	opts.other.url = strings.TrimSuffix(opts.other.url, "/")
+	switch {
+	case flags.NArg() > 0:
+		return opts, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case opts.rounds < 1 || opts.duration <= 0 || opts.maxRequests < 1:
+		return opts, errors.New("-rounds, -duration and -max-requests must be positive")
+	case (opts.other.url == "") != (opts.other.pids == nil):
+		return opts, errors.New("-other and -other-pid go together")
+	case !isLoopback("http://"+opts.upstream), opts.other.url != "" && !isLoopback(opts.other.url):
+		return opts, errors.New("-upstream and -other must be loopback addresses")
+	}
+	return opts, nil
+}
+
+func (o *options) setWorkloads(names string) error {
+	o.workloads = nil
+	for name := range strings.SplitSeq(names, ",") {
+		at := slices.IndexFunc(workloads, func(w workload) bool { return w.name == strings.TrimSpace(name) })
+		if at < 0 {
+			return fmt.Errorf("no workload is named %q", name)
+		}
+		o.workloads = append(o.workloads, workloads[at])
+	}
+	return nil
+}
+
+func describeWorkloads() string {
+	var text strings.Builder
+	for _, w := range workloads {
+		fmt.Fprintf(&text, "\n  %s: %s, %d clients", w.name, w.about, w.clients)
+	}
+	return text.String()
+}
+
+func isLoopback(address string) bool {
+	parsed, err := url.Parse(address)
+	return err == nil && (parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback())
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"io"
+	"os"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func TestMain(m *testing.M) {
+	caddyIfChild()
+	os.Exit(m.Run())
+}
+
+func TestRequestsHaveTheirStatedSizes(t *testing.T) {
+	for turns, want := range map[int]int{16: 85_000, 60: 250_000, 600: 2_300_000} {
+		if got := len(encode(agentTurn(turns)())); got < want*97/100 || got > want*103/100 {
+			t.Errorf("%d tool turns make %d bytes, want about %d", turns, got, want)
+		}
+	}
+}
+
+func TestOnlyLoopbackIsLoaded(t *testing.T) {
+	for _, args := range []string{"-other http://example.com/v1 -other-pid 1", "-upstream 0.0.0.0:0", "-upstream :0"} {
+		if _, err := parseOptions(strings.Fields(args)); err == nil {
+			t.Errorf("%s was accepted", args)
+		}
+	}
+}
+
+func TestShortRunPrintsEachRow(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the benchmark needs Linux")
+	}
+	var table strings.Builder
+	if err := run(t.Context(), strings.Fields("-workloads small,agent -rounds 1 -max-requests 1"), &table, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"small", "agent"} {
+		if !regexp.MustCompile(`(?m)^` + name + ` +[\d.]+ ms +[\d.]+ ms +[\d.]+x`).MatchString(table.String()) {
+			t.Errorf("no figures for %s in:\n%s", name, &table)
+		}
+	}
+}
