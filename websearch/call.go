@@ -46,17 +46,25 @@ type Call struct {
 	Result string
 
 	session *Session
+	within  []string // domains that the model chose, on top of the session's filter
 }
 
 // Begin reads the model's arguments and charges the budget. A call with bad
 // arguments is charged too, so that a model cannot go on for ever.
 func (s *Session) Begin(action, arguments string) *Call {
-	c := &Call{Action: responses.SearchAction{Type: action}, session: s}
 	if action == responses.ActionOpenPage {
-		c.Action.URL = cut(argument(arguments, "url"), maxURLLength)
+		return s.begin(action, argument(arguments, "url"))
+	}
+	return s.begin(action, argument(arguments, "query", "q", "queries"))
+}
+
+// begin starts a call whose target is a query or a URL.
+func (s *Session) begin(action, target string) *Call {
+	c := &Call{Action: responses.SearchAction{Type: action}, session: s}
+	if target = oneLine(target); action == responses.ActionOpenPage {
+		c.Action.URL = cut(target, maxURLLength)
 	} else {
-		query := argument(arguments, "query", "q", "queries")
-		c.Action.Query = strings.TrimSpace(fmt.Sprintf("%.*s", maxQueryLength, query))
+		c.Action.Query = strings.TrimSpace(fmt.Sprintf("%.*s", maxQueryLength, target))
 	}
 	switch {
 	case !s.charge(action):
@@ -84,6 +92,7 @@ func (c *Call) Run(ctx context.Context) {
 		}
 	}()
 	filter := newDomainFilter(c.session.options.AllowedDomains, c.session.options.BlockedDomains)
+	filter.within = hostsOf(c.within)
 	if c.Action.Type == responses.ActionOpenPage {
 		c.openPage(ctx, filter)
 	} else {
@@ -142,7 +151,7 @@ func (c *Call) openPage(ctx context.Context, filter domainFilter) {
 	c.Action.Sources = []responses.Source{{URL: found.URL, Title: found.Title}}
 }
 
-// argument returns the first of the named arguments that has text, as one line.
+// argument returns the first of the named arguments that has text.
 // It takes what models really write: an object encoded twice, and a number or a
 // list where the schema asked for a string.
 func argument(arguments string, names ...string) string {
@@ -155,7 +164,7 @@ func argument(arguments string, names ...string) string {
 	}
 	for _, name := range names {
 		for _, value := range object.Get(name).Array() {
-			if text := oneLine(value.String()); text != "" && value.Type != gjson.JSON {
+			if text := value.String(); strings.TrimSpace(text) != "" && value.Type != gjson.JSON {
 				return text
 			}
 		}

@@ -106,7 +106,8 @@ func FuzzCiter(f *testing.F) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		citer, chars := session.NewCiter(), []rune(text)
 		var got []responses.Citation
-		for start, end := 0, 0; start < len(text); start = end {
+		for end := 0; end < len(text); {
+			start := end
 			end = min(len(text), start+1+random.IntN(6))
 			for _, citation := range citer.Scan([]byte(text[start:end])) {
 				got = append(got, citation)

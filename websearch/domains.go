@@ -12,7 +12,12 @@ const maxServiceDomains = 100
 
 // domainFilter holds a request's allowed and blocked domains. A domain includes
 // its subdomains, and blocking wins.
-type domainFilter struct{ allowed, blocked []string }
+type domainFilter struct {
+	allowed, blocked []string
+
+	// within is a second list of allowed domains, which can only narrow the first.
+	within []string
+}
 
 func newDomainFilter(allowed, blocked []string) domainFilter {
 	return domainFilter{allowed: hostsOf(allowed), blocked: hostsOf(blocked)}
@@ -45,7 +50,8 @@ func (f domainFilter) admits(address *url.URL) bool {
 		rest, ok := strings.CutSuffix(host, domain)
 		return ok && (rest == "" || strings.HasSuffix(rest, "."))
 	}
-	return !slices.ContainsFunc(f.blocked, covers) && (len(f.allowed) == 0 || slices.ContainsFunc(f.allowed, covers))
+	allows := func(domains []string) bool { return len(domains) == 0 || slices.ContainsFunc(domains, covers) }
+	return allows(f.allowed) && allows(f.within) && !slices.ContainsFunc(f.blocked, covers)
 }
 
 var plainHost = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
@@ -56,7 +62,10 @@ func (f domainFilter) forService() (allowed, blocked []string) {
 	plain := func(hosts []string) []string {
 		return slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !plainHost.MatchString(host) })
 	}
-	if allowed = plain(f.allowed); len(allowed) > maxServiceDomains {
+	if allowed = plain(f.within); len(allowed) == 0 {
+		allowed = plain(f.allowed)
+	}
+	if len(allowed) > maxServiceDomains {
 		allowed = nil // Part of the list would hide the other domains' pages.
 	}
 	blocked = plain(f.blocked)

@@ -71,7 +71,7 @@ func (s *site) openForUser(ctx context.Context, options responses.SearchOptions)
 
 // The guard is only asked; nothing is dialled.
 func TestGuardAdmitsOnlyThePublicWeb(t *testing.T) {
-	for _, host := range strings.Fields(`0.0.0.0 10.1.2.3 100.64.0.1 100.127.255.255 127.0.0.1 127.9.9.9 169.254.1.1
+	for host := range strings.FieldsSeq(`0.0.0.0 10.1.2.3 100.64.0.1 100.127.255.255 127.0.0.1 127.9.9.9 169.254.1.1
 		172.16.0.1 192.0.0.8 192.0.2.1 192.168.1.1 198.18.0.1 224.0.0.1 255.255.255.255
 		:: ::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2001::1 2001:db8::1 2002:a00:1:: fc00::1 fd00::1 fe80::1%lo ff02::1`) {
 		if err := publicOnly("tcp4", net.JoinHostPort(host, "443"), nil); !errors.Is(err, ssrf.ErrProhibitedIP) {

@@ -27,6 +27,7 @@ const (
 type Service struct {
 	members []*member
 	pages   *pageReader // nil unless pages may be opened
+	recent  recentSources
 	logger  *zap.Logger
 }
 

@@ -30,6 +30,7 @@ func stripTags(markup string) string {
 		switch kind := tokens.Next(); kind {
 		case html.ErrorToken:
 			return text.String() + string(tokens.Raw())
+		case html.CommentToken, html.DoctypeToken:
 		case html.TextToken:
 			if !inScript {
 				text.Write(tokens.Text())
