@@ -1,0 +1,194 @@
+package continuation
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// faulty is a disk backend that counts its use and misbehaves on demand.
+type faulty struct {
+	Backend
+	calls, recordsRead atomic.Int64
+
+	down        atomic.Bool
+	room        atomic.Int64 // if set, larger writes fail
+	sendsTwice  atomic.Bool  // as a client does that missed the reply
+	losesAnswer atomic.Bool  // for one write of events
+}
+
+var errFault = errors.New("injected fault")
+
+func (f *faulty) Read(ctx context.Context, cursors []Cursor) ([][][]byte, error) {
+	if cursors[0].From < 1<<30 { // not a probe
+		f.calls.Add(1)
+	}
+	if f.down.Load() {
+		return nil, errFault
+	}
+	logs, err := f.Backend.Read(ctx, cursors)
+	for _, records := range logs {
+		f.recordsRead.Add(int64(len(records)))
+	}
+	return logs, err
+}
+
+func (f *faulty) Write(ctx context.Context, w Write) (bool, error) {
+	f.calls.Add(1)
+	if room := f.room.Load(); f.down.Load() || room > 0 && int64(w.size()) > room {
+		return false, errFault
+	}
+	written, err := f.Backend.Write(ctx, w)
+	if f.sendsTwice.Load() {
+		return f.Backend.Write(ctx, w)
+	}
+	if strings.HasPrefix(w.Key, "events") && f.losesAnswer.Swap(false) {
+		return false, errFault
+	}
+	return written, err
+}
+
+// faultyWorld has node a on the backend that it returns, and b on a sound one.
+func faultyWorld(t *testing.T, limits Limits) (*world, *faulty) {
+	dir := t.TempDir()
+	f := &faulty{Backend: must(openDisk(dir))}
+	w := newWorld(t, openStore(t, rand.Text(), f, limits))
+	w.open = func() *Store { return openStore(t, rand.Text(), must(openDisk(dir)), limits) }
+	w.b = w.open()
+	w.ok(w.a.Ready(w.ctx))
+	f.calls.Store(0)
+	return w, f
+}
+
+func TestRoundTrips(t *testing.T) {
+	w, f := faultyWorld(t, Limits{})
+	var last *Entry
+	var ids []string
+	for range 100 {
+		last = w.save(w.b, last, "hi")
+		ids = append(ids, outputID(w.save(w.b, nil, "apart")))
+	}
+	w.load(w.a, last.id)
+	w.equal("calls for a cold chain", f.calls.Swap(0), int64(1))
+
+	f.recordsRead.Store(0)
+	w.ok(w.a.Ready(w.ctx))
+	w.save(w.a, w.load(w.a, last.id), "warm")
+	w.equal("calls for a warm turn", f.calls.Swap(0), int64(2))
+	w.equal("records read for it", f.recordsRead.Load(), int64(1))
+
+	must(w.a.Items(w.ctx, w.owner, ids))
+	w.equal("calls for items of 100 chains", f.calls.Swap(0), int64(1))
+}
+
+func TestSmallCacheLosesNothing(t *testing.T) {
+	w, _ := faultyWorld(t, Limits{MaxSize: 1})
+	first := w.save(w.a, nil, "1")
+	w.save(w.a, nil, "other")
+	w.equal("entries in the cache", w.a.Stats().Entries, 1)
+	w.wantHistory(w.save(w.a, first, "2"), "1", "2")
+}
+
+func TestKnownFaultFailsAtOnceAndPasses(t *testing.T) {
+	w, f := faultyWorld(t, Limits{})
+	e := w.save(w.a, nil, "hi")
+	f.down.Store(true)
+	_, err := w.a.Load(w.ctx, w.owner, e.id)
+	w.fails("Load with a warm cache", err, ErrUnavailable)
+	w.fails("Ready", w.a.Ready(w.ctx), errFault)
+	w.eventually("reads no longer reach the backend", func() bool {
+		f.calls.Store(0)
+		_, err := w.a.Load(w.ctx, w.owner, e.id)
+		return errors.Is(err, ErrUnavailable) && f.calls.Load() == 0
+	})
+
+	f.down.Store(false)
+	w.eventually("the store is ready", func() bool { return w.a.Ready(w.ctx) == nil })
+	w.wantHistory(w.save(w.a, e, "again"), "hi", "again")
+}
+
+func TestFullBackendServesReads(t *testing.T) {
+	w, f := faultyWorld(t, Limits{})
+	e := w.save(w.a, nil, "hi")
+	f.room.Store(10 << 10)
+	_, err := w.a.Save(w.ctx, w.owner, e, turnOf(e, filler(20<<10)))
+	w.fails("Save", err, ErrUnavailable)
+	f.calls.Store(0)
+	w.eventually("it has been probed again", func() bool { return f.calls.Load() > 0 })
+	w.fails("Ready, though a small write would fit", w.a.Ready(w.ctx), ErrUnavailable)
+	w.wantHistory(e, "hi")
+	w.ok(w.a.Delete(w.ctx, w.owner, e.id))
+}
+
+func TestRetriedWriteIsMadeOnce(t *testing.T) {
+	w, f := faultyWorld(t, Limits{})
+	c := must(w.a.CreateConversation(w.ctx, w.owner, nil, nil))
+	e := w.save(w.a, nil, "hi")
+	f.sendsTwice.Store(true)
+	w.ok(w.a.AppendToConversation(w.ctx, w.owner, c.ID, said("once")))
+	w.equal("items", texts(w.conversation(w.b, c.ID)), []string{"once"})
+	w.wantHistory(w.save(w.a, e, "again"), "hi", "again")
+}
+
+func TestRunSurvivesAWriteOfUnknownOutcome(t *testing.T) {
+	w, f := faultyWorld(t, Limits{})
+	r := w.startRun(nil)
+	f.losesAnswer.Store(true)
+	follower := w.follow(w.b, r.id, 0)
+	r.Emit([]byte("0"))
+	<-follower
+	r.Emit([]byte("1"))
+	w.equal("the next event", <-follower, "1")
+	w.ok(w.complete(r))
+	w.equal("the follower's end", drain(follower), []string{"completed after 2"})
+}
+
+// rewrite replaces the log of e's chain with what edit makes of its records.
+func (w *world) rewrite(f *faulty, e *Entry, edit func([][]byte) [][]byte) {
+	at, _ := chainOf(e.id)
+	key := at.key(w.owner)
+	records := must(f.Read(w.ctx, []Cursor{{Key: key}}))[0]
+	last := records[len(records)-1]
+	must(f.Write(w.ctx, Write{Key: key, After: last, Replace: true, Records: edit(records), TTL: testTTL}))
+}
+
+func TestFailoverThatLosesTheLastTurn(t *testing.T) {
+	w, f := faultyWorld(t, Limits{})
+	first := w.save(w.a, nil, "1")
+	lost := w.save(w.a, first, "2")
+	w.rewrite(f, first, func(records [][]byte) [][]byte { return records[:2] })
+	other := w.save(w.b, first, "other") // the log is as long as a remembers it
+
+	w.wantHistory(w.save(w.a, lost, "3"), "1", "2", "3")
+	w.wantHistory(other, "1", "other")
+	w.wantGone(lost)
+}
+
+func TestDamagedChainIsAnError(t *testing.T) {
+	for name, edit := range map[string]func([][]byte) [][]byte{
+		"missing ancestor": func(r [][]byte) [][]byte { return r[2:] },
+		"newer format":     func(r [][]byte) [][]byte { r[0][0]++; return r },
+		"cut record":       func(r [][]byte) [][]byte { r[0] = r[0][:len(r[0])-1]; return r },
+		"broken JSON":      func(r [][]byte) [][]byte { r[0][len(r[0])-1] = ','; return r },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, f := faultyWorld(t, Limits{})
+			last, sound := w.save(w.a, w.save(w.a, nil, "private"), "2"), w.save(w.a, nil, "hi")
+			w.rewrite(f, last, edit)
+			for range 2 {
+				_, err := w.b.Load(w.ctx, w.owner, last.id)
+				w.fails("Load", err, ErrUnavailable)
+				if strings.Contains(err.Error(), "private") {
+					t.Errorf("the error quotes the record: %v", err)
+				}
+			}
+			w.ok(w.b.Ready(w.ctx))
+			w.equal("another chain", w.load(w.b, sound.id).Status(), responses.Completed)
+		})
+	}
+}

@@ -1,0 +1,144 @@
+package continuation
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// testRun is a background response that has been started on node a.
+type testRun struct {
+	*Run
+	parent  *Entry
+	turn    Turn
+	stopped context.Context
+}
+
+func (w *world) startRun(parent *Entry) *testRun {
+	w.Helper()
+	turn := turnOf(parent, "run")
+	queued := *turn.Response
+	queued.Status, queued.Output = responses.Queued, nil
+	stopped, stop := context.WithCancelCause(w.ctx)
+	run, err := w.a.StartRun(w.ctx, w.owner, parent, Turn{Input: turn.Input, Response: &queued}, stop)
+	w.ok(err)
+	return &testRun{run, parent, turn, stopped}
+}
+
+// complete ends the run as its turn would, and returns what Save said.
+func (w *world) complete(r *testRun) error {
+	w.Helper()
+	_, err := w.a.Save(w.ctx, w.owner, r.parent, r.turn)
+	w.ok(r.Finish(w.ctx, &responses.Error{Code: "unsaved"}))
+	return err
+}
+
+func (w *world) wantStopped(r *testRun) {
+	w.Helper()
+	<-r.stopped.Done()
+	w.fails("the cause of the stop", context.Cause(r.stopped), ErrEnded)
+}
+
+// follow sends a run's events to a channel, and last its status and their number.
+func (w *world) follow(s *Store, id string, from int) <-chan string {
+	seen := make(chan string, 1000)
+	go func() {
+		defer close(seen)
+		e, count, err := s.Follow(w.ctx, w.owner, id, from, func(events [][]byte) error {
+			for _, event := range events {
+				seen <- string(event)
+			}
+			return nil
+		})
+		if err != nil {
+			seen <- err.Error()
+		} else {
+			seen <- string(e.Status()) + " after " + strconv.Itoa(count)
+		}
+	}()
+	return seen
+}
+
+func drain(seen <-chan string) (all []string) {
+	for event := range seen {
+		all = append(all, event)
+	}
+	return all
+}
+
+func testFollow(w *world) {
+	r := w.startRun(w.save(w.a, nil, "first"))
+	w.equal("status", w.load(w.b, r.id).Status(), responses.Queued)
+	here, there, ahead := w.follow(w.a, r.id, 0), w.follow(w.b, r.id, 0), w.follow(w.b, r.id, 98)
+
+	r.Emit([]byte("0"))
+	w.equal("the first event, while the run goes on", []string{<-here, <-there}, []string{"0", "0"})
+	var rest []string
+	for i := 1; i < 100; i++ {
+		rest = append(rest, strconv.Itoa(i))
+		r.Emit([]byte(rest[i-1]))
+	}
+	w.ok(w.complete(r))
+
+	rest = append(rest, "completed after 100")
+	w.equal("on the same node", drain(here), rest)
+	w.equal("on another", drain(there), rest)
+	w.equal("from an event yet to come", drain(ahead), rest[97:])
+	w.equal("afterwards", drain(w.follow(w.open(), r.id, 50)), rest[49:])
+	w.equal("past the end", drain(w.follow(w.b, r.id, 500)), rest[99:])
+	w.wantHistory(w.load(w.b, r.id), "first", "run")
+	w.equal("a late cancel", must(w.b.Cancel(w.ctx, w.owner, r.id)).Status(), responses.Completed)
+	w.equal("a foreground response", drain(w.follow(w.b, r.parent.id, 0)), []string{ErrNoEvents.Error()})
+}
+
+func testCancel(w *world) {
+	for _, node := range []*Store{w.a, w.b} {
+		r := w.startRun(nil)
+		r.Emit([]byte("0"))
+		follower := w.follow(w.b, r.id, 0)
+		<-follower
+		for range 2 {
+			w.equal("status", must(node.Cancel(w.ctx, w.owner, r.id)).Status(), responses.Cancelled)
+		}
+		w.equal("the follower's end", drain(follower), []string{"cancelled after 1"})
+		w.wantStopped(r)
+		w.fails("a result that comes too late", w.complete(r), ErrEnded)
+		w.equal("status", w.load(w.a, r.id).Status(), responses.Cancelled)
+	}
+}
+
+func testDeleteRun(w *world) {
+	for _, parent := range []*Entry{nil, w.save(w.a, nil, "first")} {
+		r := w.startRun(parent)
+		r.Emit([]byte("0"))
+		w.ok(w.b.Delete(w.ctx, w.owner, r.id))
+		r.Emit([]byte("1"))
+		w.wantStopped(r)
+		w.fails("a result that comes too late", w.complete(r), ErrEnded)
+		w.wantGone(&Entry{id: r.id})
+		w.equal("size of its events", w.logSize(eventsOf(r.id)), int64(0))
+	}
+}
+
+func testRunFault(w *world) {
+	r := w.startRun(nil)
+	w.ok(r.Finish(w.ctx, &responses.Error{Code: "upstream_error", Message: "No."}))
+	response := w.load(w.b, r.id).Response()
+	w.equal("status", response.Status, responses.Failed)
+	w.equal("error", *response.Error, responses.Error{Code: "upstream_error", Message: "No."})
+	w.equal("input", texts(must(w.b.InputItems(w.ctx, w.owner, r.id))), []string{"run"})
+}
+
+func testDeadRun(w *world) {
+	r := w.startRun(nil)
+	r.Emit([]byte("0"))
+	follower := w.follow(w.b, r.id, 0)
+	<-follower
+	w.age(leaseTTL + time.Second)
+	w.equal("the follower's end", drain(follower), []string{"failed after 1"})
+	w.equal("error", w.load(w.b, r.id).Response().Error.Code, "server_error")
+	w.wantStopped(r) // it was only slow
+	w.fails("a result that comes too late", w.complete(r), ErrEnded)
+}
