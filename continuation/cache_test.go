@@ -97,7 +97,8 @@ func TestRunTooLargeToRecordIsStopped(t *testing.T) {
 	r.Emit([]byte(filler(65 << 10)))
 	<-r.stopped.Done()
 	w.fails("the cause of the stop", context.Cause(r.stopped), ErrTooLarge)
-	w.ok(r.Finish(w.ctx, &responses.Error{Code: "too_large"}))
+	w.ok(r.Finish(w.ctx, &responses.Error{Code: "too_large"}, said(filler(65<<10))))
+	w.equal("error", w.load(w.a, r.id).Response().Error.Code, "too_large")
 }
 
 func TestSweepFreesEverything(t *testing.T) {

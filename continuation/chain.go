@@ -85,7 +85,7 @@ func (s *Store) Save(ctx context.Context, owner Owner, parent *Entry, turn Turn)
 // save with ends set stores the outcome of a running response. Of all that race
 // to do so, only the first succeeds.
 func (s *Store) save(ctx context.Context, owner Owner, parent *Entry, turn Turn, ends bool) (*Entry, error) {
-	id := turn.Response.ID
+	id, status := turn.Response.ID, turn.Response.Status
 	at, ok := chainOf(id)
 	if !ok {
 		return nil, fmt.Errorf("%q is not an id from NewResponseID", id)
@@ -100,8 +100,9 @@ func (s *Store) save(ctx context.Context, owner Owner, parent *Entry, turn Turn,
 			return change{}, ErrEnded
 		}
 		return change{
-			records: append(j.content.(*chain).missingContext(parent), r),
-			term:    term{id, s.limits.TTL, turn.Response.Status == responses.Queued},
+			records:   append(j.content.(*chain).missingContext(parent), r),
+			term:      term{id, s.limits.TTL, status == responses.Queued},
+			unbounded: ends && (status == responses.Failed || status == responses.Cancelled),
 		}, nil
 	})
 	if err != nil {
@@ -152,10 +153,10 @@ func (s *Store) Delete(ctx context.Context, owner Owner, id string) error {
 			return change{}, ErrNotFound
 		}
 		if len(j.content.(*chain).readable) == 1 {
-			return change{replace: true, deletes: true}, nil
+			return change{replace: true, unbounded: true}, nil
 		}
 		tombstone := newRecord(kindDeleted, []byte(id))
-		return change{records: []record{tombstone}, term: term{name: id, ttl: s.limits.TTL}, deletes: true}, nil
+		return change{records: []record{tombstone}, term: term{name: id, ttl: s.limits.TTL}, forget: true, unbounded: true}, nil
 	})
 	s.unlock(j)
 	if err != nil {

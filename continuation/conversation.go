@@ -97,9 +97,9 @@ func itemsRecord(items []responses.Item) record {
 func (c *conversation) revise(metadata []byte, deletedID string) change {
 	switch {
 	case c.wasted > c.size/2 || deletedID != "" && len(c.positions) == 1:
-		return change{records: []record{itemsRecord(c.itemsExcept(deletedID)), c.header(metadata)}, replace: true, deletes: true}
+		return change{records: []record{itemsRecord(c.itemsExcept(deletedID)), c.header(metadata)}, replace: true, unbounded: true}
 	case deletedID != "":
-		return change{records: []record{newRecord(kindDeleted, []byte(deletedID))}, deletes: true}
+		return change{records: []record{newRecord(kindDeleted, []byte(deletedID))}, unbounded: true}
 	default:
 		return change{records: []record{c.header(metadata)}}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/bufpool"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
@@ -91,16 +92,16 @@ func newEntry(r record, parent *Entry, chainSize *atomic.Int64) *Entry {
 	return e
 }
 
-var scratchBuffers = sync.Pool{New: func() any { return new([]byte) }}
+var scratchBuffers bufpool.Pool
 
 // record returns the turn's record, whose fields are valid until done is called.
 func (t Turn) record(parent *Entry) (r record, done func()) {
-	scratch := scratchBuffers.Get().(*[]byte)
+	scratch := scratchBuffers.Get()
 	bare := *t.Response
 	bare.Settings = nil
-	*scratch = responses.AppendItems((*scratch)[:0], t.Input)
-	inputEnd := len(*scratch)
-	*scratch = bare.Append(*scratch)
+	scratch.Bytes = responses.AppendItems(scratch.Bytes, t.Input)
+	inputEnd := len(scratch.Bytes)
+	scratch.Bytes = bare.Append(scratch.Bytes)
 
 	fields, shared := make([][]byte, turnFields), 0
 	if parent != nil {
@@ -114,7 +115,7 @@ func (t Turn) record(parent *Entry) (r record, done func()) {
 	fields[fieldConversation] = []byte(t.Conversation)
 	fields[fieldSharedSettings] = numberField(shared)
 	fields[fieldSettings] = t.Response.Settings[shared:]
-	fields[fieldInput], fields[fieldResponse] = (*scratch)[:inputEnd], (*scratch)[inputEnd:]
+	fields[fieldInput], fields[fieldResponse] = scratch.Bytes[:inputEnd], scratch.Bytes[inputEnd:]
 	return record{kindResponse, fields}, func() { scratchBuffers.Put(scratch) }
 }
 

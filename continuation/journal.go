@@ -59,8 +59,10 @@ type change struct {
 	replace bool
 	// term is how long the log, or in memory the response named, is then kept.
 	term term
-	// deletes is set if the change takes away what term names. It may pass the size limit.
-	deletes bool
+	// forget is set if the change takes away the response that term names.
+	forget bool
+	// unbounded lets the change pass the size limit, as deleting and stopping must.
+	unbounded bool
 }
 
 // lock returns the journal of a log, which may be stale, for the caller alone.
@@ -194,7 +196,7 @@ func (s *Store) checkSize(j *journal, c change) error {
 	for _, r := range c.records {
 		cost += r.cost()
 	}
-	if cost > limit && !c.deletes {
+	if cost > limit && !c.unbounded {
 		return ErrTooLarge
 	}
 	return nil
@@ -224,7 +226,7 @@ func (s *Store) commit(ctx context.Context, j *journal, c change) (bool, error) 
 	switch {
 	case s.backend != nil:
 		s.keepCached(j)
-	case c.deletes && c.term.name != "":
+	case c.forget:
 		s.cache.forget(j, c.term.name)
 	case j.length > 0:
 		s.cache.keep(j, c.term)
@@ -240,7 +242,7 @@ func (s *Store) remove(ctx context.Context, owner Owner, a address) error {
 		if j.length == 0 {
 			return change{}, ErrNotFound
 		}
-		return change{replace: true, deletes: true}, nil
+		return change{replace: true, unbounded: true}, nil
 	})
 }
 

@@ -98,15 +98,15 @@ func (r *Run) Emit(event []byte) {
 	}
 }
 
-// Finish ends the run. If its response has not been saved, it is stored as failed
-// with this fault.
-func (r *Run) Finish(ctx context.Context, fault *responses.Error) error {
+// Finish ends the run. If its response has not been saved, it is stored as failed,
+// with this fault and the output so far.
+func (r *Run) Finish(ctx context.Context, fault *responses.Error, output []responses.Item) error {
 	s := r.store
 	close(r.finished)
 	r.recorder.Wait()
 	defer s.runs.Delete(r.id)
 
-	_, err := s.settle(ctx, r.owner, r.id, responses.Failed, fault)
+	_, err := s.settle(ctx, r.owner, r.id, responses.Response{Status: responses.Failed, Error: fault, Output: output})
 	if errors.Is(err, ErrNotFound) {
 		return s.removeRun(ctx, r.owner, r.id)
 	}
@@ -125,10 +125,10 @@ func (r *Run) record(ctx context.Context) (err error) {
 	s := r.store
 	heartbeat := time.NewTicker(max(min(heartbeatEvery, s.limits.TTL/4), time.Millisecond))
 	defer heartbeat.Stop()
-	for wake, renewed := r.wake, time.Now(); ; {
+	for wake, finished, renewed := r.wake, r.finished, time.Now(); ; {
 		select {
-		case <-r.finished:
-			return r.flush(ctx)
+		case <-finished:
+			finished, err = nil, r.flush(ctx)
 		case <-wake:
 			err = r.flush(ctx)
 		case <-heartbeat.C:
@@ -137,6 +137,8 @@ func (r *Run) record(ctx context.Context) (err error) {
 			}
 		}
 		switch {
+		case err == nil && finished == nil:
+			return nil
 		case err == nil:
 			wake = r.wake
 		case errors.Is(err, ErrUnavailable) && time.Since(renewed) < leaseTTL:
@@ -210,20 +212,21 @@ func (s *Store) Cancel(ctx context.Context, owner Owner, id string) (*Entry, err
 	if err != nil || !e.isRunning() {
 		return e, err
 	}
-	if e, err = s.settle(ctx, owner, id, responses.Cancelled, nil); err != nil || e.Status() != responses.Cancelled {
+	if e, err = s.settle(ctx, owner, id, responses.Response{Status: responses.Cancelled}); err != nil || e.Status() != responses.Cancelled {
 		return e, err
 	}
 	return e, s.revokeLease(ctx, owner, id)
 }
 
-// settle gives a response its last status, unless it has one, and returns it.
-func (s *Store) settle(ctx context.Context, owner Owner, id string, status responses.Status, fault *responses.Error) (*Entry, error) {
+// settle gives a response the status, error and output of outcome, unless it has
+// ended, and returns it.
+func (s *Store) settle(ctx context.Context, owner Owner, id string, outcome responses.Response) (*Entry, error) {
 	e, err := s.load(ctx, owner, id)
 	if err != nil || !e.isRunning() {
 		return e, err
 	}
 	response := e.Response()
-	response.Status, response.Error = status, fault
+	response.Status, response.Error, response.Output = outcome.Status, outcome.Error, outcome.Output
 	ended, err := s.save(ctx, owner, e.parent, Turn{e.input, response, e.Conversation()}, true)
 	if errors.Is(err, ErrEnded) {
 		return s.load(ctx, owner, id)
@@ -242,10 +245,10 @@ func (s *Store) failIfAbandoned(ctx context.Context, owner Owner, e *Entry) (*En
 	if alive {
 		return e, nil
 	}
-	return s.settle(ctx, owner, e.id, responses.Failed, &responses.Error{
+	return s.settle(ctx, owner, e.id, responses.Response{Status: responses.Failed, Error: &responses.Error{
 		Code:    "server_error",
 		Message: "The server that was making this response stopped before it ended.",
-	})
+	}})
 }
 
 // revokeLease stops a run: at once if it is here, else at its next heartbeat.

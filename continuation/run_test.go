@@ -31,7 +31,7 @@ func (w *world) startRun(parent *Entry) *testRun {
 func (w *world) complete(r *testRun) error {
 	w.Helper()
 	_, err := w.a.Save(w.ctx, w.owner, r.parent, r.turn)
-	w.ok(r.Finish(w.ctx, &responses.Error{Code: "unsaved"}))
+	w.ok(r.Finish(w.ctx, &responses.Error{Code: "unsaved"}, nil))
 	return err
 }
 
@@ -124,10 +124,11 @@ func testDeleteRun(w *world) {
 
 func testRunFault(w *world) {
 	r := w.startRun(nil)
-	w.ok(r.Finish(w.ctx, &responses.Error{Code: "upstream_error", Message: "No."}))
+	w.ok(r.Finish(w.ctx, &responses.Error{Code: "upstream_error", Message: "No."}, r.turn.Response.Output))
 	response := w.load(w.b, r.id).Response()
 	w.equal("status", response.Status, responses.Failed)
 	w.equal("error", *response.Error, responses.Error{Code: "upstream_error", Message: "No."})
+	w.equal("output", texts(response.Output), []string{"re: run"})
 	w.equal("input", texts(must(w.b.InputItems(w.ctx, w.owner, r.id))), []string{"run"})
 }
 
