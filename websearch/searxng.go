@@ -22,11 +22,8 @@ const maxSiteOperators = 8
 // Search implements [Backend].
 func (s *SearXNG) Search(ctx context.Context, query Query) ([]Result, error) {
 	params := url.Values{"format": {"json"}, "q": {quoteCommands(query.Text) + siteOperators(query)}}
-	if region, err := language.ParseRegion(query.Location.Country); err == nil {
-		// SearXNG takes a country only as part of a locale.
-		tag, _ := language.Compose(region)
-		spoken, _ := tag.Base()
-		params.Set("language", spoken.String()+"-"+region.String())
+	if locale := localeOf(query.Location.Country); locale != "" && !s.address.Query().Has("language") {
+		params.Set("language", locale)
 	}
 	reply, failure := s.get(ctx, bearer(s.key.Value()), params)
 	if failure != nil {
@@ -45,6 +42,15 @@ func (s *SearXNG) Search(ctx context.Context, query Query) ([]Result, error) {
 		return nil, &Error{Reason: "SearXNG found nothing and some of its engines failed: see its /stats page"}
 	}
 	return results, err
+}
+
+// localeOf adds a country's main language to it, as SearXNG takes no country alone.
+func localeOf(country string) string {
+	spoken, _ := language.Make("und-" + country).Base()
+	if country == "" || spoken == (language.Base{}) {
+		return ""
+	}
+	return spoken.String() + "-" + country
 }
 
 // quoteCommands disarms the words that SearXNG would obey: !engine, !!redirect,

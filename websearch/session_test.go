@@ -168,3 +168,11 @@ func TestConcurrentSearchesAreAllRemembered(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestSearXNGLocale(t *testing.T) {
+	for country, want := range map[string]string{"US": "en-US", "BR": "pt-BR", "PH": "fil-PH", "AQ": "", "": ""} {
+		if got := localeOf(country); got != want {
+			t.Errorf("%q: got %q, want %q", country, got, want)
+		}
+	}
+}
