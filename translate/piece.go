@@ -144,7 +144,9 @@ func (r *Round) openProse(p *piece) {
 	p.opened = true
 }
 
-func (r *Round) replaysReasoning() bool { return r.target.Dialect.ReasoningReplay != dialect.ReplayNone }
+func (r *Round) replaysReasoning() bool {
+	return r.target.Dialect.ReasoningReplay != dialect.ReplayNone
+}
 
 func (r *Round) closeHead() error {
 	p := r.queue[0]

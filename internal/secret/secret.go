@@ -3,6 +3,8 @@
 package secret
 
 import (
+	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"regexp"
@@ -30,8 +32,13 @@ type Secret struct {
 }
 
 type reading struct {
-	value string
-	at    time.Time
+	value  string
+	digest [sha256.Size]byte
+	at     time.Time
+}
+
+func newReading(value string) *reading {
+	return &reading{value, sha256.Sum256([]byte(value)), time.Now()}
 }
 
 // CheckTemplate refuses placeholders other than {env.*} and {file.*}. Any other
@@ -55,7 +62,7 @@ func New(template string, expander Expander) (*Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.current.Store(&reading{value, time.Now()})
+	s.current.Store(newReading(value))
 	return s, nil
 }
 
@@ -65,13 +72,24 @@ func (s *Secret) Value() string {
 	if s == nil {
 		return ""
 	}
-	last := s.current.Load()
-	if time.Since(last.at) < refreshAfter {
-		return last.value
+	return s.fresh().value
+}
+
+// Matches reports, in constant time, whether digest is the SHA-256 of the secret.
+// Nothing matches a secret that is empty.
+func (s *Secret) Matches(digest [sha256.Size]byte) bool {
+	current := s.fresh()
+	return subtle.ConstantTimeCompare(current.digest[:], digest[:]) == 1 && current.value != ""
+}
+
+func (s *Secret) fresh() *reading {
+	current := s.current.Load()
+	if time.Since(current.at) >= refreshAfter {
+		value, _ := s.read()
+		current = newReading(value)
+		s.current.Store(current)
 	}
-	value, _ := s.read()
-	s.current.Store(&reading{value, time.Now()})
-	return value
+	return current
 }
 
 // read expands only what looks like a placeholder, so that other braces in a

@@ -73,6 +73,9 @@ func (t *Ticket) take(s seat, limit int) error {
 	return nil
 }
 
+// Ceiling is the most that one ticket can hold.
+func (t *Ticket) Ceiling() int64 { return t.quota.MaxInflight }
+
 // Hold sets how many bytes the ticket holds. Holding fewer never fails.
 func (t *Ticket) Hold(bytes int64) error {
 	if bytes > t.quota.MaxInflight {

@@ -77,7 +77,7 @@ func (t *Turn) prepare(ctx context.Context) (err error) {
 	if t.route, err = g.Router.Route(q.Model); err != nil {
 		return err
 	}
-	t.summary.Configured = t.route.Configured
+	t.summary.Route = t.route.Name
 
 	keyring := g.Keyring()
 	sealer := seal.Sealer{Keyring: keyring, Identity: t.caller.Owner.Identity}

@@ -11,7 +11,8 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
-// Run makes the response, and sends its events to sink if that is not nil.
+// Run makes the response, and sends its events to sink if that is not nil. The
+// last of them are left for the caller to flush.
 //
 // A fault is returned as an error. If the sink has been given any event, the
 // fault has also been sent, as response.failed, and the response is returned with it.
@@ -51,7 +52,6 @@ func (t *Turn) Run(ctx context.Context, sink Sink) (*responses.Response, error) 
 		return nil, err
 	}
 	t.stream.End()
-	t.pulse.flush()
 	return t.response, err
 }
 

@@ -16,9 +16,8 @@ const Refused responses.Status = "refused"
 // Summary is all that is logged or counted of a response. It holds no content.
 type Summary struct {
 	ResponseID string
-	// Model is the client's name for it. Configured says that it is the operator's too.
-	Model      string
-	Configured bool
+	// Model is the client's name for it, and Route the operator's, if there is one.
+	Model, Route string
 	// Upstream and UpstreamModel are those of the last attempt.
 	Upstream, UpstreamModel string
 	Streamed                bool
@@ -57,7 +56,8 @@ func (s *Summary) beginAttempt(target *upstream.Target) {
 func (g *Gateway) report(caller Caller, s *Summary, err error) error {
 	level := zap.InfoLevel
 	if s.Duration = time.Since(s.began); err != nil {
-		s.Error = responses.AsError(err)
+		s.Error = new(*responses.AsError(err))
+		s.Error.Logged = true
 		if err = s.Error; s.Error.Code == "cancelled" {
 			s.Status = responses.Cancelled
 		} else if s.Error.Status >= http.StatusInternalServerError {

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 
@@ -20,9 +21,8 @@ func (t *Target) Origin() string { return t.Upstream.address + " " + t.Model }
 
 // Route is what a client's model name stands for.
 type Route struct {
+	// Name is empty unless the operator configured the route.
 	Name string
-	// Configured says that the operator chose the name, not the client.
-	Configured bool
 	// Targets are tried in order.
 	Targets          []Target
 	IncludeReasoning bool
@@ -39,36 +39,50 @@ type Router struct {
 }
 
 // NewRouter returns a router that records what it learns in health.
-func NewRouter(upstreams []*Upstream, routes []*Route, health *Health) *Router {
-	r := &Router{upstreams: upstreams, routes: routes, byName: map[string]*Route{}, health: health}
+func NewRouter(upstreams []*Upstream, health *Health) *Router {
 	for _, u := range upstreams {
 		u.prepare()
 	}
-	for _, route := range routes {
-		route.Configured = true
-		r.byName[strings.ToLower(route.Name)] = route
-	}
-	return r
+	return &Router{upstreams: upstreams, byName: map[string]*Route{}, health: health}
 }
 
-// Route returns the configured route of a name, or else one to every upstream
-// whose models match it.
+// Add configures a route, before the router is in use.
+func (r *Router) Add(route *Route) error {
+	name := strings.ToLower(route.Name)
+	if r.byName[name] != nil {
+		return errors.New("it is defined twice")
+	}
+	r.routes, r.byName[name] = append(r.routes, route), route
+	return nil
+}
+
+// Matching returns a target on each upstream whose models match the name.
+func (r *Router) Matching(model string) (targets []Target) {
+	for _, u := range r.upstreams {
+		if u.serves.MatchString(model) {
+			targets = append(targets, Target{u, model, u.Dialect})
+		}
+	}
+	return targets
+}
+
+// Route returns the configured route of a name, or else one to the upstreams
+// that match it.
 func (r *Router) Route(model string) (*Route, error) {
 	if route := r.byName[strings.ToLower(model)]; route != nil {
 		return route, nil
 	}
-	route := &Route{Name: model}
-	for _, u := range r.upstreams {
-		if u.serves.MatchString(model) {
-			route.Targets = append(route.Targets, Target{u, model, u.Dialect})
-		}
+	if targets := r.Matching(model); targets != nil {
+		return &Route{Targets: targets}, nil
 	}
-	if len(route.Targets) == 0 {
-		err := responses.Invalid("model", "model_not_found", "this server has no model %q; GET /v1/models lists those it has", model)
-		err.Status = http.StatusNotFound
-		return nil, err
-	}
-	return route, nil
+	return nil, ModelNotFound(model)
+}
+
+// ModelNotFound is the error for a name that no upstream serves.
+func ModelNotFound(model string) error {
+	err := responses.Invalid("model", "model_not_found", "this server has no model %.256q; GET /v1/models lists those it has", model)
+	err.Status = http.StatusNotFound
+	return err
 }
 
 // ActiveKey returns the key in use for the upstream on host, or "".

@@ -27,6 +27,8 @@ type Error struct {
 	ContextWindow int64
 	// Cause is for the log only, and holds no content.
 	Cause error
+	// Logged says that the log has it already.
+	Logged bool
 }
 
 // Invalid returns the error for a request that is at fault in param.

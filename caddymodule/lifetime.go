@@ -1,0 +1,137 @@
+package caddymodule
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/upstream"
+)
+
+// gateways holds the *shared of each gateway name, across reloads.
+var gateways = caddy.NewUsagePool()
+
+// shared is what outlives a configuration. It needs no closing, so a request
+// may go on using it after the pool has let it go.
+type shared struct {
+	health    upstream.Health
+	admission turn.Admission
+	streams   atomic.Int64
+	// store is that of the latest configuration to serve a request.
+	store atomic.Pointer[continuation.Store]
+}
+
+// lifetime is one configuration's hold on what it uses. Caddy cleans a handler
+// up while its requests still run, so each of those holds the store too.
+type lifetime struct {
+	name   string
+	shared *shared
+
+	// retired is closed when a reload or an exit begins.
+	retired chan struct{}
+	retire  func()
+	// gracePeriod is the server's, or zero for no limit.
+	gracePeriod time.Duration
+
+	provider continuation.Provider
+	activate sync.Once
+	mu       sync.Mutex
+	store    *continuation.Store
+	holders  int
+}
+
+func newLifetime(ctx caddy.Context, name string) *lifetime {
+	value, _ := gateways.LoadOrStore(name, new(shared))
+	l := &lifetime{name: name, retired: make(chan struct{})}
+	l.shared, _ = value.(*shared)
+	l.retire = sync.OnceFunc(func() { close(l.retired) })
+	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok {
+		server.RegisterOnShutdown(l.retire)
+		server.RegisterOnShutdown(detached.beginExit)
+	}
+	app, _ := ctx.AppIfConfigured("http")
+	if http, ok := app.(*caddyhttp.App); ok {
+		l.gracePeriod = time.Duration(http.GracePeriod)
+	}
+	return l
+}
+
+func (h *Handler) provisionStore(ctx caddy.Context) error {
+	var provider continuation.Provider = new(continuation.Memory)
+	if h.StoreRaw != nil {
+		module, err := ctx.LoadModule(h, "StoreRaw")
+		if err != nil {
+			return fmt.Errorf("loading the store: %w", err)
+		}
+		var ok bool
+		if provider, ok = module.(continuation.Provider); !ok {
+			return fmt.Errorf("module %T is not a store", module)
+		}
+	}
+	store, err := provider.Open(h.Name)
+	if err != nil {
+		return fmt.Errorf("opening the store: %w", err)
+	}
+	_, inMemory := provider.(*continuation.Memory)
+	h.gateway.SlowStore = !inMemory
+	h.life.provider, h.life.store, h.life.holders = provider, store, 1
+	return nil
+}
+
+// hold returns the store, which stays open until release is called as often.
+func (l *lifetime) hold() (*continuation.Store, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.holders == 0 { // a request that was being read during the reload
+		store, err := l.provider.Open(l.name)
+		if err != nil {
+			return nil, err
+		}
+		l.store = store
+	}
+	l.holders++
+	// The first request shows that this configuration is the one that runs.
+	l.activate.Do(func() {
+		if !l.isRetired() {
+			l.store.Activate()
+			l.shared.store.Store(l.store)
+		}
+	})
+	return l.store, nil
+}
+
+func (l *lifetime) release() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.holders--; l.holders == 0 {
+		return l.store.Close()
+	}
+	return nil
+}
+
+func (l *lifetime) isRetired() bool {
+	select {
+	case <-l.retired:
+		return true
+	default:
+		return false
+	}
+}
+
+// end lets go of what the configuration itself holds.
+func (l *lifetime) end() error {
+	l.retire()
+	if caddy.Exiting() {
+		detached.drain(l.gracePeriod)
+	}
+	if _, err := gateways.Delete(l.name); err != nil || l.provider == nil {
+		return err
+	}
+	return l.release()
+}

@@ -1,0 +1,41 @@
+package caddymodule
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/upstream"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+)
+
+// listModels serves GET /v1/models. It has no "models" member: Codex would take
+// that for a catalogue, which replaces its own system prompt.
+func (h *Handler) listModels(c *apiCall) error {
+	models := h.gateway.Router.Models()
+	writeJSON(c.w, http.StatusOK, func(w *rawjson.Writer) {
+		rawjson.WriteArray(w.Raw(`{"object":"list","data":`), models, h.writeModel)
+		w.Raw("}")
+	})
+	return nil
+}
+
+// getModel serves GET /v1/models/{id}, where the id may have slashes.
+func (h *Handler) getModel(c *apiCall) error {
+	for _, model := range h.gateway.Router.Models() {
+		if strings.EqualFold(model.ID, c.ids[0]) {
+			writeJSON(c.w, http.StatusOK, func(w *rawjson.Writer) { h.writeModel(&model, w) })
+			return nil
+		}
+	}
+	return upstream.ModelNotFound(c.ids[0])
+}
+
+// writeModel adds to OpenAI's members those by which Grok Build sets itself up.
+func (h *Handler) writeModel(m *upstream.Model, w *rawjson.Writer) {
+	w.Raw(`{"id":`).String(m.ID).Raw(`,"object":"model"`).Key("created").Int(m.Created).Key("owned_by").String(m.Upstream)
+	w.Raw(`,"api_backend":"responses"`).Key("supports_backend_search").Bool(h.gateway.Search != nil)
+	if m.ContextWindow > 0 {
+		w.Key("context_window").Int(m.ContextWindow)
+	}
+	w.Raw("}")
+}
