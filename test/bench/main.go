@@ -107,7 +107,7 @@ func parseOptions(args []string) (options, error) {
 		return opts, errors.New("-rounds, -duration and -max-requests must be positive")
 	case (opts.other.url == "") != (opts.other.pids == nil):
 		return opts, errors.New("-other and -other-pid go together")
-	case !isLoopback("http://"+opts.upstream), opts.other.url != "" && !isLoopback(opts.other.url):
+	case !isLoopback("http://" + opts.upstream), opts.other.url != "" && !isLoopback(opts.other.url):
 		return opts, errors.New("-upstream and -other must be loopback addresses")
 	}
 	return opts, nil

@@ -1,0 +1,96 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"testing"
+
+	. "github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
+)
+
+func TestEarlyFaultOfAStreamIsARealStatus(t *testing.T) {
+	t.Parallel()
+	gw, up := setup(t)
+	for _, reply := range []Reply{
+		Failure(http.StatusInternalServerError, "Oops."),
+		{Cut: true},
+		{Chunks: []string{`{"error":{"message":"Oops."}}`}},
+	} {
+		up.Always(reply)
+		got := gw.Send(t, true, hello)
+		got.WantError(t, http.StatusBadGateway, "", "")
+		if got.Header.Get("X-Request-Id") == "" {
+			t.Error("the error has no request id")
+		}
+	}
+}
+
+func TestUnreachableUpstreamIsABadGateway(t *testing.T) {
+	t.Parallel()
+	// The fake speaks no TLS, so no connection is ever made.
+	gw := Gateway(t, "upstream "+strings.Replace(NewUpstream(t).URL, "http:", "https:", 1))
+	gw.Send(t, true, hello).WantError(t, http.StatusBadGateway, "", "")
+}
+
+func TestIdleTimeoutEndsASilentUpstreamCall(t *testing.T) {
+	t.Parallel()
+	up := NewUpstream(t)
+	gw := Gateway(t, block("upstream "+up.URL, "idle_timeout 3s"))
+	never := make(chan struct{})
+
+	up.Queue(Reply{Text: "one two", Gate: never, After: 1})
+	Equal(t, "status", gw.Stream(t, hello).Status, "failed")
+	Receive(t, "the upstream call to end", up.Last(t).Abandoned)
+
+	up.Queue(Reply{Gate: never})
+	gw.Send(t, true, hello).WantError(t, http.StatusGatewayTimeout, "", "")
+}
+
+func TestSlowUpstreamGetsACommittedStreamAndHeartbeats(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the gateway waits a minute before it commits")
+	}
+	t.Parallel()
+	gw, up := setup(t)
+	gate := make(chan struct{})
+	up.When("stalls", Reply{Text: "one two", Gate: gate, After: 1})
+	up.When("starts late", Reply{Text: "At last.", Gate: gate})
+
+	stalled := gw.Open(t, M{"input": "This one stalls"})
+	late := gw.Open(t, M{"input": "This one starts late"})
+	late.Until(t, "created")
+	stalled.Until(t, "output_text.delta")
+	for range 2 {
+		stalled.Until(t, "in_progress")
+	}
+	close(gate)
+
+	Equal(t, "the stalled answer", stalled.Finish(t).Text(), "one two")
+	Equal(t, "the late answer", late.Finish(t).Text(), "At last.")
+}
+
+func TestLeavingClientCancelsTheUpstreamCall(t *testing.T) {
+	t.Parallel()
+	first, second := NewUpstream(t), NewUpstream(t)
+	gw := Gateway(t, fallbacks(first, second))
+	never := make(chan struct{})
+
+	first.Queue(Reply{Text: "one two", Gate: never, After: 1})
+	gw.Open(t, hello).Close()
+	Receive(t, "the streamed call to end", first.Last(t).Abandoned)
+
+	first.Queue(Reply{Gate: never})
+	ctx, leave := context.WithCancel(t.Context())
+	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, gw.URL+"/v1/responses", strings.NewReader(`{"model":"`+Model+`","input":"Hi"}`))
+	req.Header = gw.Header
+	go func() { _, _ = http.DefaultClient.Do(req) }()
+	waiting := first.Await(t, 2)
+	leave()
+	Receive(t, "the plain call to end", waiting.Abandoned)
+
+	// Leaving is no fault of the upstream's.
+	gw.Summaries(t, 2)
+	gw.Create(t, hello)
+	Equal(t, "calls to the fallback", second.Count(), 0)
+}
