@@ -2,14 +2,20 @@ package caddymodule
 
 import (
 	"fmt"
+	"net/http"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"go.uber.org/zap"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/websearch"
 )
 
 // searchRoutes are the routes that use the search back ends outside a response.
-var searchRoutes []route
+var searchRoutes = []route{
+	{http.MethodPost, "/v1/alpha/search", (*Handler).runWebCommands},
+}
 
 func (h *Handler) provisionSearch(ctx caddy.Context) error {
 	if len(h.WebSearchRaw) == 0 {
@@ -31,5 +37,38 @@ func (h *Handler) provisionSearch(ctx caddy.Context) error {
 		}
 	}
 	h.gateway.Search = websearch.NewService(backends, h.OpenPages, ctx.Logger())
+	return nil
+}
+
+// runWebCommands serves POST /v1/alpha/search, for Codex's own web tool.
+func (h *Handler) runWebCommands(c *apiCall) error {
+	began := time.Now()
+	ticket := h.newTicket(c)
+	defer ticket.Release()
+	if err := ticket.Begin(); err != nil {
+		return err
+	}
+	body, err := h.readBody(c, ticket)
+	if err != nil {
+		return err
+	}
+	commands, err := websearch.DecodeCommands(body, h.Limits.maxElements())
+	if err != nil {
+		return err
+	}
+
+	outcome := websearch.Outcome{Text: "Error unavailable: web search is not set up on this server."}
+	if search := h.gateway.Search; search != nil {
+		outcome = search.RunCommands(c.r.Context(), c.Owner.Scope, commands, h.gateway.MaxSearches)
+	}
+	searchesTotal.WithLabelValues(h.Name, "completed").Add(float64(outcome.Completed))
+	searchesTotal.WithLabelValues(h.Name, "failed").Add(float64(outcome.Failed))
+	h.gateway.Logger.Info("web commands",
+		zap.String("request_id", c.RequestID),
+		zap.String("identity", c.Owner.Identity),
+		zap.Int("web_searches", outcome.Completed+outcome.Failed),
+		zap.Duration("duration", time.Since(began)))
+
+	writeJSON(c.w, http.StatusOK, func(w *rawjson.Writer) { w.Raw(`{"output":`).String(outcome.Text).Raw("}") })
 	return nil
 }

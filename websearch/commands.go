@@ -66,7 +66,7 @@ func DecodeCommands(body []byte, maxElements int) (*Commands, error) {
 
 func (c *Commands) readInput(r *rawjson.Reader) {
 	if r.Kind() == rawjson.String {
-		c.input = []responses.Item{{Role: responses.User, Content: []responses.Part{{Text: r.Text()}}}}
+		c.input = []responses.Item{{Role: responses.User, Content: []responses.Part{{Type: responses.InputText, Text: r.Text()}}}}
 	} else {
 		c.input = responses.ReadItems(r)
 	}
@@ -113,10 +113,18 @@ func readCommand(r *rawjson.Reader, action string) command {
 	return read
 }
 
-// RunCommands runs commands side by side. It returns the text for the model,
-// which also reports what failed, since an HTTP error would end Codex's turn.
-// Later commands of the same owner and conversation may open what these find.
-func (s *Service) RunCommands(ctx context.Context, owner string, commands *Commands, maxSearches int) string {
+// Outcome is what came of [Commands].
+type Outcome struct {
+	// Text is for the model. It also reports what failed, since an HTTP error
+	// would end Codex's turn.
+	Text string
+
+	Completed, Failed int
+}
+
+// RunCommands runs commands side by side. Later commands of the same owner and
+// conversation may open what these find.
+func (s *Service) RunCommands(ctx context.Context, owner string, commands *Commands, maxSearches int) Outcome {
 	session := s.NewSession(commands.options, maxSearches, nil)
 	conversation := conversationOf(owner, commands.conversation)
 	if slices.ContainsFunc(commands.list, func(c command) bool { return c.action == responses.ActionOpenPage }) {
@@ -134,19 +142,27 @@ func (s *Service) RunCommands(ctx context.Context, owner string, commands *Comma
 	}
 	running.Wait()
 
-	if session.opensPages() {
-		for _, call := range calls {
+	outcome := Outcome{Text: commands.describe(calls, session.opensPages())}
+	for _, call := range calls {
+		if call.Failed {
+			outcome.Failed++
+			continue
+		}
+		outcome.Completed++
+		if session.opensPages() {
 			s.recent.add(conversation, call.Action.Sources)
 		}
 	}
-	return commands.describe(calls, session.opensPages())
+	return outcome
 }
 
 func (c *Commands) allowLinks(session *Session) {
 	for _, item := range c.input {
 		if item.Role == responses.User {
 			for _, part := range item.Content {
-				session.AllowLinksIn(part.Text.String())
+				if part.Type == responses.InputText {
+					session.AllowLinksIn(part.Text.String())
+				}
 			}
 		}
 	}

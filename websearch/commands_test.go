@@ -14,7 +14,7 @@ func runCommands(t *testing.T, service *Service, owner, body string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return service.RunCommands(t.Context(), owner, commands, 5)
+	return service.RunCommands(t.Context(), owner, commands, 5).Text
 }
 
 func TestCommandsOpenWhatTheirOwnConversationFound(t *testing.T) {
