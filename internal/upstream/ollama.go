@@ -37,14 +37,12 @@ func checkOllama(ctx context.Context, send sendFunc, chatURL *url.URL, model str
 		return 0, nil
 	}
 	server := ollama{send, chatURL, model}
-	window, isOllama := server.window(ctx)
-	if !isOllama {
+	if _, isOllama := server.window(ctx); !isOllama {
 		return 0, nil
 	}
 	cut := server.wouldCut(ctx, body)
-	if window == 0 {
-		window, _ = server.window(ctx) // rendering has loaded the model
-	}
+	// Rendering has loaded the model, or reloaded it if another client had set its own window.
+	window, _ := server.window(ctx)
 	if cut {
 		return window, ollamaOverflow("The prompt does not fit", window)
 	}
@@ -79,7 +77,8 @@ type ollama struct {
 	model   string
 }
 
-// window returns the context length with which the model is loaded, or zero.
+// window returns the context length with which the model is loaded, or zero,
+// which it also is while the same weights are loaded under another name.
 // Being a plain GET, it is also a harmless way to tell Ollama from other servers.
 func (o ollama) window(ctx context.Context) (tokens int64, isOllama bool) {
 	var loaded struct {

@@ -27,8 +27,8 @@ func TestOllamaCheckStandsAsideWhereItCannotTell(t *testing.T) {
 		{"another server", "m", "", "", 0, []string{list}},
 		{"another server that answers any path", "m", `{"status":"ok"}`, "", 0, []string{list}},
 		{"a cloud model", "m:120b-cloud", loaded, "", 0, nil},
-		{"a version that cannot render", "m", loaded, `{"choices":[]}`, 64, []string{list, render}},
-		{"a render that fails", "m", loaded, "", 64, []string{list, render}},
+		{"a version that cannot render", "m", loaded, `{"choices":[]}`, 64, []string{list, render, list}},
+		{"a render that fails", "m", loaded, "", 64, []string{list, render, list}},
 		{"an engine that cuts nothing", "m", strings.Replace(loaded, "gguf", "safetensors", 1), "", 0, []string{list, render, list}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
