@@ -14,7 +14,7 @@ const standalonePath = "/v1/alpha/search"
 // runCommands sends what Codex's own web tool does, and returns the output.
 func runCommands(t *testing.T, client harness.Client, members string) string {
 	t.Helper()
-	got := client.Do(t, http.MethodPost, standalonePath, `{"id":"thread","model":"any",`+members+`}`).OK(t)
+	got := client.Unchecked().Do(t, http.MethodPost, standalonePath, `{"id":"thread","model":"any",`+members+`}`).OK(t)
 	var reply struct{ Output string }
 	if err := json.Unmarshal([]byte(got.Body), &reply); err != nil {
 		t.Fatal(err)
