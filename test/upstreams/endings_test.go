@@ -41,6 +41,7 @@ func TestHalfWrittenCallIsNeverHandedOver(t *testing.T) {
 		{"the output cap", stream(whole, half, harness.Chunk(`{}`, "length"), "[DONE]"), "incomplete"},
 		{"a filter", stream(whole, half, harness.Chunk(`{}`, "content_filter"), "[DONE]"), "incomplete"},
 		{"an error", stream(whole, half, `{"error":{"message":"lost"}}`), "failed"},
+		{"a broken connection after an earlier finish reason", harness.Reply{Chunks: []string{harness.Chunk(lsCall, "tool_calls"), half}, After: 2, Cut: true}, "failed"},
 		{"no ending", stream(whole, half), "failed"},
 		{"a broken connection", harness.Reply{Chunks: []string{whole, half}, After: 2, Cut: true}, "failed"},
 	} {

@@ -59,6 +59,15 @@ func TestErrorInsideA200FailsOver(t *testing.T) {
 	harness.Equal(t, "text", gw.Stream(t, M{"input": "Hi"}).Text(), "ok")
 }
 
+func TestModelThatOneUpstreamLacksIsSoughtOnTheNext(t *testing.T) {
+	t.Parallel()
+	first, fallback := harness.NewUpstream(t), harness.NewUpstream(t)
+	gw := harness.Gateway(t, "upstream first "+first.URL+"\nupstream fallback "+fallback.URL+"\nmodel test-model {\nto first withdrawn\nto fallback\n}")
+	first.Always(harness.Failure(404, "model 'withdrawn' not found"))
+
+	harness.Equal(t, "text", gw.Stream(t, M{"input": "Hi"}).Text(), "ok")
+}
+
 func TestErrorsOfAnyShapeBecomeOneEnvelope(t *testing.T) {
 	t.Parallel()
 	const key = "vendor-Qx81vTTm4Hd7Lc52"

@@ -53,8 +53,8 @@ func TestRealOllamaNeverCutsAPromptSilently(t *testing.T) {
 		`{{ range .ToolCalls }}{"name":"{{ .Function.Name }}","arguments":{{ .Function.Arguments }}}{{ end }}{{ end }}<assistant>"""` + "\n"
 	// Each has its own window, or Ollama would list them all under the name that it loaded first.
 	url := startOllama(t, map[string]string{
-		"tiny":      template,
-		"roomy":     template + "PARAMETER num_ctx 2048",
+		"tiny":  template,
+		"roomy": template + "PARAMETER num_ctx 2048",
 		"forgetful": `TEMPLATE """{{ range $i, $m := .Messages }}{{ if eq (len (slice $.Messages $i)) 1 }}{{ $m.Content }}{{ end }}{{ end }}"""` +
 			"\nPARAMETER num_ctx 1024",
 	})

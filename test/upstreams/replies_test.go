@@ -59,6 +59,7 @@ func TestTextAndReasoningAreReadInAnyForm(t *testing.T) {
 		{"[DONE] with no finish reason", "any", stream(hiChunk, "[DONE]"), "", "Hi"},
 		{"a finish reason with no [DONE]", "any", stream(hiChunk, stopChunk), "", "Hi"},
 		{"a last event with no blank line", "any", rawStream("data: " + harness.Chunk(hi, "stop")), "", "Hi"},
+		{"an empty finish reason on every chunk", "any", stream(`{"choices":[{"delta":{"content":"H"},"finish_reason":""}]}`, harness.Chunk(`{"content":"i"}`, "stop")), "", "Hi"},
 		{"a finish reason of tool_calls after prose", "any", deltas("tool_calls", hi), "", "Hi"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -123,10 +124,28 @@ func TestCallsAreAssembledFromAnyDeltas(t *testing.T) {
 		{"arguments as an object", deltas("tool_calls",
 			calls(`{"index":0,"id":"a","function":{"name":"ls","arguments":{"n":1}}}`),
 		), []string{`a ls {"n":1}`}},
+		{"null members", deltas("tool_calls",
+			calls(`{"index":0,"id":"a","type":null,"function":{"name":"ls","arguments":null}}`),
+			`{"content":null,"tool_calls":null}`,
+			calls(`{"index":0,"id":null,"function":{"name":null,"arguments":"{}"}}`),
+		), []string{"a ls {}"}},
+		{"a new id on every delta", deltas("tool_calls",
+			calls(`{"index":0,"id":"a","function":{"name":"ls","arguments":"{"}}`),
+			calls(`{"index":0,"id":"b","function":{"arguments":"}"}}`),
+		), []string{"a ls {}"}},
+		{"a call that begins at one index and goes on at the next", deltas("tool_calls", lsCall,
+			calls(`{"index":0,"id":"b","function":{"name":"cat","arguments":""}}`),
+			calls(`{"index":1,"function":{"arguments":"{\"n\":1}"}}`),
+		), []string{"a ls {}", `b cat {"n":1}`}},
+		{"a finish reason after each call", stream(
+			harness.Chunk(lsCall, "tool_calls"),
+			harness.Chunk(calls(`{"index":1,"id":"b","function":{"name":"cat","arguments":"{}"}}`), "tool_calls"), "[DONE]",
+		), []string{"a ls {}", "b cat {}"}},
 		{"no arguments", deltas("tool_calls", calls(`{"index":0,"id":"a","function":{"name":"ls"}}`)), []string{"a ls {}"}},
 		{"a finish reason of stop after a call", deltas("stop", lsCall), []string{"a ls {}"}},
-		{"a whole reply with no ids or indexes", harness.Reply{Body: `{"choices":[{"finish_reason":"tool_calls","message":` +
-			calls(`{"function":{"name":"ls","arguments":"{}"}},{"function":{"name":"cat","arguments":"{}"}}`) + `}]}`,
+		{"a whole reply with no ids or indexes", harness.Reply{
+			Body: `{"choices":[{"finish_reason":"tool_calls","message":` +
+				calls(`{"function":{"name":"ls","arguments":"{}"}},{"function":{"name":"cat","arguments":"{}"}}`) + `}]}`,
 		}, []string{"? ls {}", "? cat {}"}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

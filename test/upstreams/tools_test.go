@@ -35,6 +35,8 @@ func TestToolSchemasAreRepaired(t *testing.T) {
 	for _, tt := range []struct{ name, model, schema, want string }{
 		{"absent", "generic", "", `{"type":"object","properties":{}}`},
 		{"null", "generic", "null", `{"type":"object","properties":{}}`},
+		{"a null type", "generic", `{"type":null,"properties":{}}`, `{"type":"object","properties":{}}`},
+		{"null properties", "generic", `{"type":"object","properties":null}`, `{"type":"object","properties":{}}`},
 		{"a bare union", "generic", `{"oneOf":[{"required":["a"]}]}`, `{"type":"object","oneOf":[{"required":["a"]}]}`},
 		{"a reference keeps its siblings", "generic", siblings, siblings},
 		{"a reference loses its siblings for Kimi", "kimi", siblings, bare},
