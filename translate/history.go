@@ -79,7 +79,7 @@ func (h *history) add(it *responses.Item, tools *toolbox) *rawjson.Error {
 	case it.Type == responses.AgentMessage:
 		h.addMessage(chat.User, chatParts(it.Content))
 	case it.Type == responses.Reasoning:
-		h.addReasoning(it)
+		h.addState(it)
 	case it.Type == responses.WebSearchCall:
 		h.addSearch(it)
 	case it.Type == responses.Compaction:

@@ -13,7 +13,8 @@ import (
 // This file rebuilds what the model saw but a replay lacks: reasoning, search
 // results, and the borders between the rounds of one response.
 
-func (h *history) addReasoning(it *responses.Item) {
+// addState takes what an item has sealed, if anything.
+func (h *history) addState(it *responses.Item) {
 	if len(it.Encrypted) == 0 {
 		return
 	}
@@ -21,6 +22,9 @@ func (h *history) addReasoning(it *responses.Item) {
 	if err != nil {
 		h.unopened++
 		return
+	}
+	if slices.ContainsFunc(s.calls, func(c sealedCall) bool { return h.restored[c.itemID] }) {
+		return // both the client and the store had it
 	}
 	if len(s.reasoning) > 0 {
 		h.endGuessedRound()
@@ -37,7 +41,7 @@ func (h *history) addReasoning(it *responses.Item) {
 func (h *history) restoreSearches(reply *entry, s *state) {
 	known := len(reply.calls)
 	for _, sealed := range s.calls {
-		if sealed.action == "" || h.restored[sealed.itemID] {
+		if sealed.action == "" {
 			continue
 		}
 		if h.restored == nil {
@@ -103,6 +107,7 @@ func (h *history) addSearch(it *responses.Item) {
 	h.sources = append(h.sources, action.Sources...)
 	reply := h.reply()
 	reply.calls = append(reply.calls, c)
+	h.addState(it) // the store may have supplied the state
 }
 
 func guessedResult(it *responses.Item) string {

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -24,7 +25,7 @@ type Turn struct {
 	parent *continuation.Entry
 	route  *upstream.Route
 	prompt *translate.Prompt
-	// search is nil unless the model is offered web search.
+	// search is nil unless the model is offered web search, or may cite an earlier one.
 	search *websearch.Session
 	// affinity is the same on every turn of a conversation.
 	affinity string
@@ -79,6 +80,7 @@ func (t *Turn) prepare(ctx context.Context) (err error) {
 	}
 	t.summary.Route = t.route.Name
 
+	t.recallSearches(ctx)
 	keyring := g.Keyring()
 	sealer := seal.Sealer{Keyring: keyring, Identity: t.caller.Owner.Identity}
 	t.prompt, err = translate.NewPrompt(q, before, translate.Options{Limits: g.Limits, Sealer: sealer, CanSearch: g.Search != nil})
@@ -105,9 +107,12 @@ func (t *Turn) offerTools() error {
 		}
 	}
 	var hosted []translate.HostedFunction
-	if options := t.prompt.SearchOptions(); options != nil {
-		t.search = t.gateway.Search.NewSession(*options, t.gateway.MaxSearches, t.request.MaxToolCalls)
-		t.search.Remember(t.prompt.Sources())
+	options := t.prompt.SearchOptions()
+	if sources := t.prompt.Sources(); options != nil || sources != nil && t.gateway.Search != nil {
+		t.search = t.gateway.Search.NewSession(*cmp.Or(options, new(responses.SearchOptions)), t.gateway.MaxSearches, t.request.MaxToolCalls)
+		t.search.Remember(sources)
+	}
+	if options != nil {
 		for _, f := range t.search.Functions() {
 			hosted = append(hosted, translate.HostedFunction{Action: f.Action, Description: f.Description, Parameters: f.Parameters})
 		}
