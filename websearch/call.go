@@ -74,6 +74,8 @@ func (s *Session) begin(action, target string) *Call {
 		c.fail(toldNoURL)
 	case action != responses.ActionOpenPage && c.Action.Query == "":
 		c.fail(toldNoQuery)
+	case action == responses.ActionOpenPage:
+		s.ask(c.Action.URL)
 	}
 	return c
 }

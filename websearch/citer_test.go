@@ -86,6 +86,7 @@ func TestCitationHasTheSourcesOwnURLAndBestTitle(t *testing.T) {
 
 func TestUsersLinkIsNoSourceUntilItIsOpened(t *testing.T) {
 	session := newSession(responses.SearchOptions{})
+	session.begin(responses.ActionOpenPage, "https://a.test/")
 	session.AllowLinksIn("https://a.test/")
 	citer := session.NewCiter()
 	if got := citer.Scan([]byte("[a](https://a.test/)")); citer != nil || got != nil {

@@ -127,17 +127,18 @@ type Outcome struct {
 func (s *Service) RunCommands(ctx context.Context, owner string, commands *Commands, maxSearches int) Outcome {
 	session := s.NewSession(commands.options, maxSearches, nil)
 	conversation := conversationOf(owner, commands.conversation)
-	if slices.ContainsFunc(commands.list, func(c command) bool { return c.action == responses.ActionOpenPage }) {
-		commands.allowLinks(session)
-	}
-
 	var calls []*Call
-	var running sync.WaitGroup
 	for _, command := range commands.list[:min(len(commands.list), maxCommands)] {
 		call := session.begin(command.action, command.target)
 		call.within = command.domains
 		session.Remember(s.recent.find(conversation, call.Action.URL))
 		calls = append(calls, call)
+	}
+	if slices.ContainsFunc(commands.list, func(c command) bool { return c.action == responses.ActionOpenPage }) {
+		commands.allowLinks(session)
+	}
+	var running sync.WaitGroup
+	for _, call := range calls {
 		running.Go(func() { call.Run(ctx) })
 	}
 	running.Wait()

@@ -59,7 +59,9 @@ var linkPattern = regexp.MustCompile("(?i)https?://[^\\s\\p{Z}<>\"`，。；：�
 // the URL or to the sentence, so both readings are yielded.
 func linksIn(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, match := range linkPattern.FindAllString(text, -1) {
+		for at := linkPattern.FindStringIndex(text); at != nil; at = linkPattern.FindStringIndex(text) {
+			match := text[at[0]:at[1]]
+			text = text[at[1]:]
 			// A Markdown link whose label is a URL matches as one.
 			for link := range strings.SplitSeq(match, "](") {
 				enclosed := beforeUnopenedBracket(link)

@@ -56,17 +56,16 @@ func (s *site) session(options responses.SearchOptions, backends ...Backend) *Se
 	return session
 }
 
-func open(ctx context.Context, session *Session, link string) *Call {
+func open(ctx context.Context, session *Session, link, userText string) *Call {
 	call := session.Begin(responses.ActionOpenPage, fmt.Sprintf(`{"url":%q}`, link))
+	session.AllowLinksIn(userText)
 	call.Run(ctx)
 	return call
 }
 
 // openForUser opens the front page of s, as a user asked.
 func (s *site) openForUser(ctx context.Context, options responses.SearchOptions) *Call {
-	session := s.session(options)
-	session.AllowLinksIn(s.URL)
-	return open(ctx, session, s.URL)
+	return open(ctx, s.session(options), s.URL, s.URL)
 }
 
 // The guard is only asked; nothing is dialled.
@@ -98,8 +97,7 @@ func TestPrivateServerIsNotReached(t *testing.T) {
 		{byName, public.session(responses.SearchOptions{})},
 		{public.URL, public.session(responses.SearchOptions{})},
 	} {
-		test.session.AllowLinksIn(test.link)
-		if call := open(t.Context(), test.session, test.link); !call.Failed || !strings.Contains(call.Result, "not on the public web") {
+		if call := open(t.Context(), test.session, test.link, test.link); !call.Failed || !strings.Contains(call.Result, "not on the public web") {
 			t.Errorf("%s: got %+v", test.link, call)
 		}
 	}
@@ -116,7 +114,7 @@ func TestResultOpensAsItsMainTextAndCanBeCited(t *testing.T) {
 		"<pre>if high {\n\twait()\u200b\n}</pre><p>Café.</p></article><footer>Cookie settings</footer></body></html>"))
 	session := s.session(responses.SearchOptions{}, finding(Result{URL: s.URL + "/tides", Title: "Tides"}))
 	search(t.Context(), session, "tides")
-	call := open(t.Context(), session, s.URL+"/tides")
+	call := open(t.Context(), session, s.URL+"/tides", "")
 	for _, want := range []string{untrustedNotice, "Title: Why tides turn twice a day\n", "Published: 2026-03-04\n", "The moon pulls", "{\n\twait()\n}", "Café."} {
 		if !strings.Contains(call.Result, want) {
 			t.Errorf("no %q in %q", want, call.Result)
@@ -140,11 +138,11 @@ func TestModelCannotPutDataInAURL(t *testing.T) {
 	})
 	session := s.session(responses.SearchOptions{})
 	session.Remember([]responses.Source{{URL: s.URL + "/page"}})
-	if call := open(t.Context(), session, s.URL+"/%70ag%65/#data"); call.Failed || <-requested != "/page" {
+	if call := open(t.Context(), session, s.URL+"/%70ag%65/#data", ""); call.Failed || <-requested != "/page" {
 		t.Errorf("the page was not opened as the result spelled it: %+v", call)
 	}
 	for _, path := range []string{"/page?data", "/page/data", "/from-page", "/page?data"} {
-		if call := open(t.Context(), session, s.URL+path); !strings.Contains(call.Result, toldUnknownURL) {
+		if call := open(t.Context(), session, s.URL+path, s.URL+"/page"); !strings.Contains(call.Result, toldUnknownURL) {
 			t.Errorf("%s: got %+v", path, call)
 		}
 	}
@@ -167,6 +165,7 @@ func TestLinksInAUsersMessage(t *testing.T) {
 		"https://b.test/ 'https://a.test/x' and so on": "https://a.test/x",
 	} {
 		session := newSession(responses.SearchOptions{})
+		session.begin(responses.ActionOpenPage, want)
 		session.AllowLinksIn(text)
 		if got := session.openable(want); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)

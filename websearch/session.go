@@ -17,10 +17,10 @@ type Session struct {
 	service *Service
 	options responses.SearchOptions
 
-	mu        sync.Mutex
-	left      budget
-	sources   map[pageKey]responses.Source // may be cited and opened
-	userLinks map[pageKey]string           // may be opened
+	mu      sync.Mutex
+	left    budget
+	sources map[pageKey]responses.Source // may be cited and opened
+	asked   map[pageKey]string           // pages that calls want, with the user's spelling if there is one
 }
 
 // budget counts the calls that are still allowed.
@@ -78,17 +78,30 @@ func (s *Session) Remember(sources []responses.Source) {
 	}
 }
 
-// AllowLinksIn lets the model open the URLs in a message that the client sent
-// as the user's. Tool output must never be passed: others may have written it.
+// ask notes that a call wants to open link.
+func (s *Session) ask(link string) {
+	if address, ok := parseLink(link); ok {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.asked == nil {
+			s.asked = make(map[pageKey]string)
+		}
+		s.asked[keyOf(address)] = ""
+	}
+}
+
+// AllowLinksIn lets the calls that have begun open the URLs in a message that
+// the client sent as the user's. Tool output must never be passed: others may
+// have written it. Call it between Begin and Run, since other URLs are not kept.
 func (s *Session) AllowLinksIn(userText string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for link := range linksIn(userText) {
 		if address, ok := parseLink(link); ok {
-			if s.userLinks == nil {
-				s.userLinks = make(map[pageKey]string)
+			key := keyOf(address)
+			if _, asked := s.asked[key]; asked {
+				s.asked[key] = link
 			}
-			s.userLinks[keyOf(address)] = link
 		}
 	}
 }
@@ -116,7 +129,7 @@ func (s *Session) openable(link string) string {
 	key := keyOf(address)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return cmp.Or(s.userLinks[key], s.sources[key].URL)
+	return cmp.Or(s.asked[key], s.sources[key].URL)
 }
 
 // contextSize is how much text the model gets. Lengths are in bytes.

@@ -15,11 +15,6 @@ import (
 // were over the budget.
 func (t *Turn) runSearches(ctx context.Context, round *translate.Round) (refused int, err error) {
 	searches := round.Searches()
-	if slices.ContainsFunc(searches, func(s *translate.Search) bool { return s.Action == responses.ActionOpenPage }) {
-		for _, text := range t.prompt.UserTexts() {
-			t.search.AllowLinksIn(text)
-		}
-	}
 	calls := make([]*websearch.Call, len(searches))
 	for i, s := range searches {
 		calls[i] = t.search.Begin(s.Action, s.Arguments)
@@ -30,6 +25,11 @@ func (t *Turn) runSearches(ctx context.Context, round *translate.Round) (refused
 	}
 	if len(calls) > 0 {
 		t.pulse.flush()
+	}
+	if slices.ContainsFunc(searches, func(s *translate.Search) bool { return s.Action == responses.ActionOpenPage }) {
+		for _, text := range t.prompt.UserTexts() {
+			t.search.AllowLinksIn(text)
+		}
 	}
 	ended := make([]chan struct{}, len(calls))
 	for i, call := range calls {
