@@ -53,14 +53,17 @@ func keyOf(address *url.URL) pageKey {
 	return key
 }
 
-var linkPattern = regexp.MustCompile("(?i)https?://[^\\s\\p{Z}<>\"`，。；：！？、（）「」“”]+")
+// linkPattern starts after the scheme, since only a literal prefix is found quickly.
+var linkPattern = regexp.MustCompile("://[^\\s\\p{Z}<>\"`，。；：！？、（）「」“”]+")
 
 // linksIn yields the URLs in prose. Punctuation at the end of one may belong to
 // the URL or to the sentence, so both readings are yielded.
 func linksIn(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for at := linkPattern.FindStringIndex(text); at != nil; at = linkPattern.FindStringIndex(text) {
-			match := text[at[0]:at[1]]
+			start := max(0, at[0]-len("https"))
+			start += max(0, strings.LastIndexAny(text[start:at[0]], "hH"))
+			match := text[start:at[1]]
 			text = text[at[1]:]
 			// A Markdown link whose label is a URL matches as one.
 			for link := range strings.SplitSeq(match, "](") {
