@@ -68,19 +68,15 @@ const (
 // Neither the secrets nor any part of them is left in the result.
 func classify(status int, header http.Header, body []byte, overflowPatterns, secrets []string) *Fault {
 	r := readReport(body)
-	fault := &Fault{Status: status, Message: publishable(r.message, secrets)}
 	signs := strings.ToLower(strings.Join(slices.Concat([]string{""}, r.labels, []string{r.message}), "\n"))
-	wait := statedWait(header, r.retryDelay, signs)
+	fault := &Fault{Status: status, RetryAfter: statedWait(header, r.retryDelay, signs), Message: publishable(r.message, secrets)}
 
-	fault.Kind = kindOf(effectiveStatus(status, r.status, signs), signs, wait, overflowPatterns)
+	fault.Kind = kindOf(effectiveStatus(status, r.status, signs), signs, fault.RetryAfter, overflowPatterns)
 	if r.isPage && status == http.StatusForbidden {
 		fault.Kind = Unavailable // a firewall's verdict on the request, not on the key
 	}
-	switch fault.Kind {
-	case Overflow:
+	if fault.Kind == Overflow {
 		fault.ContextWindow = cmp.Or(r.contextWindow, statedWindow(signs))
-	case RateLimited, Unavailable:
-		fault.RetryAfter = wait
 	}
 	return fault
 }

@@ -5,6 +5,7 @@ package upstreams
 import (
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
@@ -31,11 +32,11 @@ func serve(t *testing.T, lines string) (*harness.Caddy, *harness.Upstream) {
 func serveModels(t *testing.T, dialects map[string]string) (*harness.Caddy, *harness.Upstream) {
 	t.Helper()
 	up := harness.NewUpstream(t)
-	config := "upstream only " + up.URL + "\n"
+	config := []string{"upstream only " + up.URL}
 	for model, dialect := range dialects {
-		config += "model " + model + " {\nto only\ndialect " + dialect + "\n}\n"
+		config = append(config, "model "+model+" {", "to only", "dialect "+dialect, "}")
 	}
-	return harness.Gateway(t, config), up
+	return harness.Gateway(t, strings.Join(config, "\n")), up
 }
 
 // replay is a request from a client that keeps the history itself.

@@ -178,7 +178,7 @@ func TestBadDialectStopsTheLoadAtItsLine(t *testing.T) {
 	t.Parallel()
 	for directive, want := range map[string][]string{
 		"dialect olama":                    {"Caddyfile:4", `"olama"`, "ollama"},
-		"dialect {\ntext_onyl\n}":          {"Caddyfile:5", `"text_onyl"`},
+		"dialect {\ntext_alone\n}":         {"Caddyfile:5", `"text_alone"`},
 		"dialect {\nthink_tags closed\n}":  {"Caddyfile:5", `"closed"`},
 		"dialect {\nremove messages\n}":    {"Caddyfile:5", `"messages"`},
 		"dialect {\neffort_levels tiny\n}": {"Caddyfile:5", `"tiny"`},

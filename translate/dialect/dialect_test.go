@@ -168,7 +168,7 @@ func TestOverridesStack(t *testing.T) {
 
 func TestBadLinesAreRefused(t *testing.T) {
 	for block, want := range map[string]string{
-		"text_onyl":                `unknown dialect trait "text_onyl"`,
+		"text_alone":               `unknown dialect trait "text_alone"`,
 		"name xai":                 `unknown dialect trait "name"`,
 		"text_only maybe":          `text_only: "maybe" is neither on nor off`,
 		"text_only on off":         "text_only: needs exactly one value",
