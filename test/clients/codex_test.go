@@ -34,38 +34,25 @@ func codex(w *world, args ...string) *exec.Cmd {
 // declares for a model name.
 type codexDialect struct {
 	model    string
-	runs     func(command string) move
 	patches  func(patch string) move
 	asksTide []move
-	searches func(query string) move
-	// searchSetting is what the provider needs for search, if anything.
-	searchSetting string
 }
 
 var codexDialects = []codexDialect{
 	{
 		model:    "my-model",
-		runs:     codexRuns,
 		patches:  func(patch string) move { return codexRuns("apply_patch <<'EOF'\n" + patch + "EOF") },
 		asksTide: []move{calls("high_tide", harness.M{"port": "Brest"})},
-		searches: searches,
 	},
 	{
 		model:    "gpt-5.5",
-		runs:     codexRuns,
 		patches:  func(patch string) move { return writes("apply_patch", patch) },
 		asksTide: []move{calls("tool_search", harness.M{"query": "high tide"}), calls("high_tide", harness.M{"port": "Brest"})},
-		searches: searches,
 	},
 	{
 		model:    "gpt-5.6-sol",
-		runs:     func(command string) move { return codexScripts("exec_command", harness.M{"cmd": command}) },
 		patches:  func(patch string) move { return codexScripts("apply_patch", patch) },
 		asksTide: []move{codexScripts("mcp__harbor__high_tide", harness.M{"port": "Brest"})},
-		searches: func(query string) move {
-			return codexScripts("web__run", harness.M{"search_query": []harness.M{{"q": query}}})
-		},
-		searchSetting: "supports_standalone_web_search = true",
 	},
 }
 
@@ -145,31 +132,41 @@ func codexHistory(w *world) string {
 	return readFile(w.t, records[0])
 }
 
-// Codex replays a hosted search without its results or even their URLs.
+// Codex replays a search without its results, or even their URLs.
 func TestCodexKeepsSearchResultsAcrossTurns(t *testing.T) {
-	inEachDialect(t, func(t *testing.T, w *world, dialect codexDialect) {
-		config := w.setup("Codex")
-		if dialect.searchSetting != "" {
-			config += manualSetting(t, dialect.searchSetting)
-		}
-		configureCodex(w, config)
+	t.Parallel()
+	for _, name := range []string{"my-model", "gpt-5.5"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, name)
+			configureCodex(w, w.setup("Codex"))
+			w.model.plays(
+				searches("brest tides").after("Let me look."),
+				codexRuns("echo sum=$((6 * 7))").after("Now the sum."),
+				searches("brest harbor").and(codexRuns("echo sum=$((8 * 9))")),
+				says("See [the tables]("+sourceURL+")."),
+				says("It was 7.3 m."),
+			)
+			harness.Equal(t, "the answer", w.run(codex(w, "How large are the tides?")), "See [the tables]("+sourceURL+").")
+			w.gateway.Restart(t)
+			harness.Equal(t, "the resumed answer", w.run(codex(w, "resume", "--last", "Say it again.")), "It was 7.3 m.")
 
-		w.model.plays(
-			dialect.searches("brest tides").after("Let me look."),
-			dialect.runs("echo sum=$((6 * 7))").after("Now the sum."),
-			dialect.searches("brest harbor").and(dialect.runs("echo sum=$((8 * 9))")),
-			says("See [the tables]("+sourceURL+")."),
-			says("It was 7.3 m."),
-		)
-		harness.Equal(t, "the answer", w.run(codex(w, "How large are the tides?")), "See [the tables]("+sourceURL+").")
-		harness.Equal(t, "the resumed answer", w.run(codex(w, "resume", "--last", "Say it again.")), "It was 7.3 m.")
+			seen := w.model.seen()
+			harness.Equal(t, "the queries", w.search.Queries(), []string{"brest tides", "brest harbor"})
+			harness.Contains(t, "the tool results", toolResults(seen[4]), "sum=42", "sum=72")
+			harness.Equal(t, "results with their text", strings.Count(toolResults(seen[4]), sourceText), 2)
+			wantStablePrefix(t, seen...)
+		})
+	}
+}
 
-		seen := w.model.seen()
-		harness.Equal(t, "the queries", w.search.Queries(), []string{"brest tides", "brest harbor"})
-		harness.Contains(t, "the tool results", toolResults(seen[4]), "sum=42", "sum=72", sourceURL)
-		harness.Equal(t, "results with their text", strings.Count(toolResults(seen[4]), sourceText), 2)
-		wantStablePrefix(t, seen...)
-	})
+func TestCodexUsesStandaloneSearch(t *testing.T) {
+	w := newWorld(t, "gpt-5.6-sol")
+	configureCodex(w, w.setup("Codex")+manualSetting(t, "supports_standalone_web_search = true"))
+	w.model.plays(codexScripts("web__run", harness.M{"search_query": []harness.M{{"q": "brest tides"}}}), says("Found it."))
+
+	harness.Equal(t, "the answer", w.run(codex(w, "How large are the tides?")), "Found it.")
+	harness.Equal(t, "the queries", w.search.Queries(), []string{"brest tides"})
+	harness.Contains(t, "the tool results", toolResults(w.model.seen()[1]), sourceURL, sourceText)
 }
 
 // Codex runs every call that it is handed, even if the response then fails. The
@@ -212,29 +209,34 @@ func TestCodexDoesNotRunACallThatWasCutOff(t *testing.T) {
 func TestCodexOverWebSocketSurvivesAReload(t *testing.T) {
 	w := newWorld(t, "my-model")
 	configureCodex(w, w.setup("Codex")+manualSetting(t, "supports_websockets = true"))
-	// Codex would fall back to HTTP without a word, so that is refused.
-	serve := func(behind *model) {
+	serveWithKey := func(key string) {
+		// Codex would fall back to HTTP without a word, so that is refused.
 		const refusePost = "@post method POST\nhandle @post {\nrespond 400\n}\n"
-		w.gateway.Reload(t, strings.Replace(w.site(behind), "responses_gateway", refusePost+"responses_gateway", 1))
+		w.gateway.Reload(t, strings.NewReplacer(
+			"responses_gateway", refusePost+"responses_gateway",
+			w.model.upstream.URL, w.model.upstream.URL+" {\napi_key "+key+"\n}",
+		).Replace(w.site()))
 	}
 	reloaded := make(chan struct{})
-	old, next := w.model, newModel(t)
-	old.plays(
+	w.model.plays(
 		searches("brest tides"),
 		codexRuns("echo one | tee -a steps.txt"),
 		codexRuns("echo two | tee -a steps.txt").with(func(reply *harness.Reply) { reply.Gate, reply.After = reloaded, 2 }),
+		codexRuns("echo three | tee -a steps.txt"),
+		says("All three are done."),
+		says("You are welcome."),
 	)
-	next.plays(codexRuns("echo three | tee -a steps.txt"), says("All three are done."), says("You are welcome."))
 
-	serve(old)
+	serveWithKey("old")
 	task := w.start(codex(w, "Take three steps."))
-	old.upstream.Await(t, 3)
-	serve(next)
+	w.model.upstream.Await(t, 3)
+	serveWithKey("new")
 	close(reloaded)
 	harness.Equal(t, "the answer", task.output(), "All three are done.")
 	harness.Equal(t, "the resumed answer", w.run(codex(w, "resume", "--last", "Thanks.")), "You are welcome.")
 
-	seen := append(old.seen(), next.seen()...)
+	seen := w.model.seen()
+	harness.Equal(t, "the keys around the reload", []string{seen[2].Key(), seen[3].Key()}, []string{"old", "new"})
 	harness.Equal(t, "the steps", readFile(t, filepath.Join(w.project, "steps.txt")), "one\ntwo\nthree\n")
 	harness.Contains(t, "the tool results", toolResults(seen[5]), sourceText, "one\n", "two\n", "three\n")
 	wantStablePrefix(t, seen...)

@@ -54,15 +54,15 @@ func newWorld(t *testing.T, modelName string) *world {
 	programs.RequireOffline(t)
 	w := &world{t: t, model: newModel(t), search: harness.NewSearXNG(t), modelName: modelName, home: t.TempDir(), project: t.TempDir()}
 	w.search.Always(harness.Hit{Title: "Tides of Brest", URL: sourceURL, Content: sourceText})
-	w.gateway = harness.Start(t, w.site(w.model), harness.Env("GATEWAY_KEY="+harness.Key(harness.FirstUser)))
+	w.gateway = harness.Start(t, w.site(), harness.Env("GATEWAY_KEY="+harness.Key(harness.FirstUser)))
 	return w
 }
 
-// site is the manual's Caddyfile in front of the given model.
-func (w *world) site(behind *model) string {
+// site is the manual's Caddyfile, aimed at the model and the search service.
+func (w *world) site() string {
 	return strings.NewReplacer(
 		manualGateway, "http://",
-		manualUpstream, behind.upstream.URL,
+		manualUpstream, w.model.upstream.URL,
 		manualSearch, w.search.URL,
 		"my-model", w.modelName,
 	).Replace(manualBlock(w.t, "The gateway"))

@@ -23,17 +23,14 @@ const ContextLength = 65536
 const width = 32
 
 // chatTemplate is ChatML with Hermes-style tool calls, which servers recognize.
+// No newline follows <tool_call>, so that token alone commits the model to a call.
 const chatTemplate = `{% if tools %}<|im_start|>system
 <tools>
 {% for tool in tools %}{{ tool | tojson }}
 {% endfor %}</tools>
-To use a tool, write <tool_call>
-{"name": <function-name>, "arguments": <args-json-object>}
-</tool_call><|im_end|>
+To use a tool, write <tool_call>{"name": <function-name>, "arguments": <args-json-object>}</tool_call><|im_end|>
 {% endif %}{% for message in messages %}<|im_start|>{{ message.role }}
-{% if message.content %}{{ message.content }}{% endif %}{% if message.tool_calls %}{% for call in message.tool_calls %}<tool_call>
-{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
-</tool_call>{% endfor %}{% endif %}<|im_end|>
+{% if message.content %}{{ message.content }}{% endif %}{% if message.tool_calls %}{% for call in message.tool_calls %}<tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}</tool_call>{% endfor %}{% endif %}<|im_end|>
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
 {% endif %}`
 
