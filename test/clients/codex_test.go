@@ -184,11 +184,7 @@ func TestCodexDoesNotRunACallThatWasCutOff(t *testing.T) {
 			configureCodex(w, w.setup("Codex"))
 			w.model.plays(dialect.patches(patch).with(func(reply *harness.Reply) { reply.Finish = "length" }), says("I gave up."))
 
-			cutOff := w.start(codex(w, "Add a file."))
-			if cutOff.wait() == nil {
-				t.Error("Codex reported no failure")
-			}
-			harness.Contains(t, "Codex's report", cutOff.stderr.String(), "max_output_tokens")
+			harness.Contains(t, "Codex's report", w.start(codex(w, "Add a file.")).failure(), "max_output_tokens")
 			harness.Equal(t, "the resumed answer", w.run(codex(w, "resume", "--last", "Go on.")), "I gave up.")
 			wantNothingRun(w)
 		})

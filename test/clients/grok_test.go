@@ -33,21 +33,22 @@ func grokRuns(command string) move {
 	return calls("run_terminal_command", harness.M{"command": command, "description": "Run it"})
 }
 
+// grokSummary is long enough for Grok Build, which asks for it in two passes.
+var grokSummary = strings.Repeat("The log now has the time of the tide. ", 30)
+
 func TestGrokEditsCallsMCPCompactsAndResumes(t *testing.T) {
 	w := newWorld(t, "my-model")
 	configureGrok(w, w.setup("Grok Build")+w.mcpServer())
 	log := filepath.Join(w.project, "log.txt")
 	writeFile(t, log, "tide: unknown\n")
 
-	// Grok Build rejects a summary that is too short, and makes it in two passes.
-	summary := strings.Repeat("The log now has the time of the tide. ", 30)
 	w.model.plays(
 		grokRuns("cat log.txt"),
 		calls("search_tool", harness.M{"query": "high tide"}),
 		calls("use_tool", harness.M{"tool_name": "harbor__high_tide", "tool_input": harness.M{"port": "Brest"}}),
 		calls("search_replace", harness.M{"file_path": "log.txt", "old_string": "unknown", "new_string": "06:41"}).fillingTheContext(),
-		says(summary),
-		says(summary),
+		says(grokSummary),
+		says(grokSummary),
 		says("The log is up to date."),
 		says("You are welcome."),
 	)
@@ -58,7 +59,7 @@ func TestGrokEditsCallsMCPCompactsAndResumes(t *testing.T) {
 	harness.Equal(t, "the edited file", readFile(t, log), "tide: 06:41\n")
 	harness.Contains(t, "the tool results", toolResults(seen[3]), "tide: unknown", tideAnswer)
 	wantStablePrefix(t, seen[:4]...)
-	harness.Contains(t, "the compacted prompt", prompt(seen[6]), strings.TrimSpace(summary))
+	harness.Contains(t, "the compacted prompt", prompt(seen[6]), strings.TrimSpace(grokSummary))
 	harness.Lacks(t, "the compacted prompt", prompt(seen[6]), tideAnswer)
 	wantStablePrefix(t, seen[6:]...)
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -20,13 +19,6 @@ func TestMain(m *testing.M) {
 	harness.CaddyIfChild()
 	os.Exit(programs.RunOffline(m))
 }
-
-// The addresses that the manual uses.
-const (
-	manualGateway  = "http://localhost:8080"
-	manualUpstream = "http://localhost:8000/v1"
-	manualSearch   = "http://localhost:8888"
-)
 
 // What the search service finds, and what the MCP server answers. Neither is in
 // any prompt, so the model sees them only if the gateway carries them there.
@@ -72,26 +64,6 @@ func (w *world) site() string {
 func (w *world) setup(heading string) string {
 	return strings.NewReplacer(manualGateway, w.gateway.URL, "my-model", w.modelName).Replace(manualBlock(w.t, heading))
 }
-
-// manualBlock returns the first code block under a heading of the manual.
-func manualBlock(t *testing.T, heading string) string {
-	t.Helper()
-	block := regexp.MustCompile("(?ms)^#+ " + regexp.QuoteMeta(heading) + "\n.*?^```\\w+\n(.*?)^```")
-	match := block.FindStringSubmatch(manual(t))
-	if match == nil {
-		t.Fatalf("the manual has no code block under %q", heading)
-	}
-	return match[1]
-}
-
-// manualSetting returns a line of configuration that the manual must mention.
-func manualSetting(t *testing.T, setting string) string {
-	t.Helper()
-	harness.Contains(t, "the manual", manual(t), "`"+setting+"`")
-	return setting + "\n"
-}
-
-func manual(t *testing.T) string { return readFile(t, "../../docs/clients.md") }
 
 // script puts a program where it can import the pinned npm packages.
 func (w *world) script(name, source string) string {
@@ -150,6 +122,15 @@ func (p *process) output() string {
 		p.t.Fatalf("%s: %v\n%s\n%s", p.cmd, err, &p.stdout, &p.stderr)
 	}
 	return strings.TrimSpace(p.stdout.String())
+}
+
+// failure waits for the client to give up, and returns its report.
+func (p *process) failure() string {
+	p.t.Helper()
+	if p.wait() == nil {
+		p.t.Errorf("%s reported no failure:\n%s", p.cmd, &p.stdout)
+	}
+	return p.stderr.String()
 }
 
 func (w *world) run(cmd *exec.Cmd) string {
