@@ -1,12 +1,174 @@
 package caddymodule
 
 import (
+	"bytes"
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
 // startBackground answers a request with background:true. It releases ticket.
-func (h *Handler) startBackground(_ *apiCall, _ *turn.Turn, ticket *turn.Ticket, _ bool) error {
-	ticket.Release()
-	return responses.Invalid("background", "unsupported_parameter", "background responses are not supported")
+// A client that streams follows the run as any later one would.
+func (h *Handler) startBackground(c *apiCall, t *turn.Turn, ticket *turn.Ticket, stream bool) error {
+	_, record := t.Record()
+	queued := *record.Response
+	if err := h.detach(c, t, ticket); err != nil {
+		ticket.Release()
+		return h.gateway.Refuse(c.Caller, turn.StoreError(err))
+	}
+	if stream {
+		return h.followRun(c, &queued, 0)
+	}
+	writeResponse(c.w, &queued)
+	return nil
+}
+
+// detach runs a turn apart from its request, and from its configuration's life.
+func (h *Handler) detach(c *apiCall, t *turn.Turn, ticket *turn.Ticket) error {
+	store, err := h.life.hold()
+	if err != nil {
+		return err
+	}
+	lasting := context.WithoutCancel(c.r.Context())
+	ctx, cancel := context.WithCancelCause(lasting)
+	parent, record := t.Record()
+	run, err := store.StartRun(lasting, c.Owner, parent, record, func(cause error) { cancel(turn.StoreError(cause)) })
+	if err != nil {
+		cancel(nil)
+		h.release()
+		return err
+	}
+
+	done, requestID := detached.add(), c.RequestID
+	go func() {
+		defer done()
+		defer h.release()
+		defer cancel(nil)
+		fault := turn.Guard(func() error {
+			defer ticket.Release()
+			_, err := t.Run(ctx, &runSink{run: run})
+			return err
+		})
+		err := turn.Guard(func() error { return run.Finish(lasting, responses.AsError(fault), record.Response.Output) })
+		if err != nil {
+			h.gateway.Logger.Error("ending a background response", zap.String("request_id", requestID), zap.Error(err))
+		}
+	}()
+	return nil
+}
+
+// runSink records each event as its type, a space and its JSON.
+type runSink struct {
+	run      *continuation.Run
+	buffer   []byte
+	terminal bool
+}
+
+// Begin implements [turn.Sink].
+func (s *runSink) Begin(eventType string) []byte {
+	s.terminal = eventType == "response.completed" || eventType == "response.incomplete" || eventType == "response.failed"
+	return append(append(s.buffer[:0], eventType...), ' ')
+}
+
+// End implements [turn.Sink]. The terminal event is left to followers, who make it
+// from the stored response: a cancel on another node may have come first.
+func (s *runSink) End(event []byte) {
+	if s.buffer = event; !s.terminal {
+		s.run.Emit(event)
+	}
+}
+
+// Flush implements [turn.Sink]. The run writes as fast as its store lets it.
+func (*runSink) Flush() error { return nil }
+
+func (*Handler) cancelResponse(c *apiCall) error {
+	entry, err := c.Store.Cancel(c.r.Context(), c.Owner, c.ids[0])
+	if err != nil {
+		return c.storeError("response", err)
+	}
+	response := entry.Response()
+	if !isBackground(response) {
+		return responses.Invalid("", "not_background", "Only a response that was created with background:true can be cancelled")
+	}
+	writeResponse(c.w, response)
+	return nil
+}
+
+// resumeRun serves GET /v1/responses/{id}?stream=true.
+func (h *Handler) resumeRun(c *apiCall, response *responses.Response) error {
+	after, err := c.queryInt("starting_after", -1, -1, math.MaxInt32-1)
+	if err != nil {
+		return err
+	}
+	if !isBackground(response) {
+		return responses.Invalid("stream", "not_background", "only a response that was created with background:true can be streamed again")
+	}
+	return h.followRun(c, response, after+1)
+}
+
+// followRun streams a run's events from the one numbered next.
+func (h *Handler) followRun(c *apiCall, response *responses.Response, next int) error {
+	h.life.shared.streams.Add(1)
+	defer h.life.shared.streams.Add(-1)
+	events := &eventStream{w: c.w}
+	entry, count, err := c.Store.Follow(c.r.Context(), c.Owner, response.ID, next, func(batch [][]byte) error {
+		for _, event := range batch {
+			eventType, data, _ := bytes.Cut(event, []byte(" "))
+			events.End(append(events.Begin(string(eventType)), data...))
+		}
+		next += len(batch)
+		return events.Flush()
+	})
+	switch {
+	case err == nil:
+		if next <= count {
+			sendEnd(events, entry.Response(), count)
+		}
+	case c.r.Context().Err() != nil:
+		return nil
+	case !events.opened:
+		return followError(response.ID, err)
+	default:
+		response.Status, response.Error = responses.Failed, followError(response.ID, err)
+		sendEnd(events, response, next)
+	}
+	events.finish()
+	return nil
+}
+
+func followError(id string, err error) *responses.Error {
+	switch {
+	case errors.Is(err, continuation.ErrNotFound):
+		return turn.NotFound("response_id", "response", id)
+	case errors.Is(err, continuation.ErrNoEvents):
+		expired := responses.Invalid("stream", "events_expired", "this response's events are no longer kept; retrieve it without stream")
+		expired.Status = http.StatusGone
+		return expired
+	}
+	return turn.StoreError(err)
+}
+
+// sendEnd sends the terminal event. The API has none for a cancelled response,
+// and an unknown one is fatal to some clients.
+func sendEnd(events *eventStream, response *responses.Response, sequence int) {
+	eventType := "response." + string(response.Status)
+	if response.Status == responses.Cancelled {
+		eventType = "response.incomplete"
+	}
+	w := &rawjson.Writer{Buf: events.Begin(eventType)}
+	w.Buf = response.Append(w.Raw(`{"type":`).String(eventType).Key("response").Buf)
+	events.End(w.Key("sequence_number").Int(int64(sequence)).Raw("}").Buf)
+}
+
+func isBackground(response *responses.Response) bool {
+	return string(member(slices.Concat([]byte("{"), response.Settings, []byte("}")), "background")) == "true"
 }

@@ -130,7 +130,7 @@ func TestRetriedWriteIsMadeOnce(t *testing.T) {
 	c := must(w.a.CreateConversation(w.ctx, w.owner, nil, nil))
 	e := w.save(w.a, nil, "hi")
 	f.sendsTwice.Store(true)
-	w.ok(w.a.AppendToConversation(w.ctx, w.owner, c.ID, said("once")))
+	must(w.a.AppendToConversation(w.ctx, w.owner, c.ID, said("once")))
 	w.equal("items", texts(w.conversation(w.b, c.ID)), []string{"once"})
 	w.wantHistory(w.save(w.a, e, "again"), "hi", "again")
 }

@@ -147,13 +147,8 @@ func (s *Store) ConversationItem(ctx context.Context, owner Owner, id, itemID st
 }
 
 // AppendToConversation adds items, together, after all that are there by then.
-func (s *Store) AppendToConversation(ctx context.Context, owner Owner, id string, items []responses.Item) error {
-	_, err := s.AddConversationItems(ctx, owner, id, items)
-	return err
-}
-
-// AddConversationItems is AppendToConversation that returns the items with their ids.
-func (s *Store) AddConversationItems(ctx context.Context, owner Owner, id string, items []responses.Item) (added []responses.Item, err error) {
+// It returns them with their ids.
+func (s *Store) AppendToConversation(ctx context.Context, owner Owner, id string, items []responses.Item) (added []responses.Item, err error) {
 	_, err = s.updateConversation(ctx, owner, id, func(c *conversation) (change, error) {
 		added = c.named(id, items)
 		return change{records: []record{itemsRecord(added)}}, nil

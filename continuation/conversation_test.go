@@ -19,8 +19,9 @@ func (w *world) conversation(s *Store, id string) []responses.Item {
 func (w *world) wantNoConversation(id string) {
 	w.Helper()
 	for _, s := range []*Store{w.a, w.b} {
-		w.fails("AppendToConversation", s.AppendToConversation(w.ctx, w.owner, id, said("late")), ErrNotFound)
-		_, err := s.ConversationItems(w.ctx, w.owner, id)
+		_, err := s.AppendToConversation(w.ctx, w.owner, id, said("late"))
+		w.fails("AppendToConversation", err, ErrNotFound)
+		_, err = s.ConversationItems(w.ctx, w.owner, id)
 		w.fails("ConversationItems", err, ErrNotFound)
 		_, err = s.SetConversationMetadata(w.ctx, w.owner, id, []byte("{}"))
 		w.fails("SetConversationMetadata", err, ErrNotFound)
@@ -33,7 +34,7 @@ func testConversation(w *world) {
 	w.equal("conversation", must(w.b.Conversation(w.ctx, w.owner, c.ID)), c)
 
 	twice := items(`[{"id":"msg_own","role":"user","content":"3"},{"id":"msg_own","role":"user","content":"4"}]`)
-	added := must(w.b.AddConversationItems(w.ctx, w.owner, c.ID, twice))
+	added := must(w.b.AppendToConversation(w.ctx, w.owner, c.ID, twice))
 	w.equal("the client's id", added[0].ID, "msg_own")
 	w.equal("item", texts([]responses.Item{must(w.a.ConversationItem(w.ctx, w.owner, c.ID, added[1].ID))}), []string{"4"})
 
@@ -61,7 +62,7 @@ func testConcurrentConversation(w *world) {
 	var group sync.WaitGroup
 	for i := range writers {
 		group.Go(func() {
-			must([]*Store{w.a, w.b}[i%2].AddConversationItems(w.ctx, w.owner, c.ID, said(dialogue(strconv.Itoa(i))...)))
+			must([]*Store{w.a, w.b}[i%2].AppendToConversation(w.ctx, w.owner, c.ID, said(dialogue(strconv.Itoa(i))...)))
 		})
 	}
 	group.Wait()
@@ -79,7 +80,7 @@ func testConversationCompaction(w *world) {
 	c := must(w.a.CreateConversation(w.ctx, w.owner, nil, said("kept")))
 	seen := map[string]bool{}
 	for i := range 30 {
-		added := must(w.a.AddConversationItems(w.ctx, w.owner, c.ID, said(filler(10<<10))))
+		added := must(w.a.AppendToConversation(w.ctx, w.owner, c.ID, said(filler(10<<10))))
 		must(w.b.DeleteConversationItem(w.ctx, w.owner, c.ID, added[0].ID))
 		must(w.b.SetConversationMetadata(w.ctx, w.owner, c.ID, fmt.Appendf(nil, `{"%d":%q}`, i, filler(500))))
 		seen[added[0].ID] = true

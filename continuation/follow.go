@@ -31,6 +31,11 @@ func (s *Store) Follow(ctx context.Context, owner Owner, id string, from int, se
 	defer poll.Stop()
 	for first, ended := true, false; ; first = false {
 		g, err := s.glimpse(ctx, owner, id)
+		// The run survives a short fault of the store, so its followers should too.
+		for since := time.Now(); !first && errors.Is(err, ErrUnavailable) && time.Since(since) < leaseTTL && ctx.Err() == nil; {
+			<-poll.C
+			g, err = s.glimpse(ctx, owner, id)
+		}
 		if err != nil {
 			return nil, 0, err
 		}

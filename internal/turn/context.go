@@ -31,7 +31,7 @@ func (t *Turn) loadContext(ctx context.Context) (before translate.Context, err e
 		return before, err
 	}
 	before.Storing = t.storing
-	return before, t.resolveReferences(ctx)
+	return before, t.caller.ResolveReferences(ctx, "input", q.Input)
 }
 
 func (t *Turn) loadPrevious(ctx context.Context) (before translate.Context, err error) {
@@ -77,11 +77,11 @@ func (t *Turn) loadConversation(ctx context.Context) (before translate.Context, 
 	return translate.Context{Items: items, IsOpen: func(id string) bool { return open[id] }}, nil
 }
 
-// resolveReferences puts the stored items in place of each item_reference.
-func (t *Turn) resolveReferences(ctx context.Context) error {
+// ResolveReferences puts the stored item in place of each item_reference in the
+// list that a request has under param.
+func (c Caller) ResolveReferences(ctx context.Context, param string, input []responses.Item) error {
 	var ids []string
 	var places []int
-	input := t.request.Input
 	for i := range input {
 		if input[i].Type == responses.ItemReference {
 			ids, places = append(ids, input[i].ID), append(places, i)
@@ -90,9 +90,9 @@ func (t *Turn) resolveReferences(ctx context.Context) error {
 	if ids == nil {
 		return nil
 	}
-	items, err := t.caller.Store.Items(ctx, t.caller.Owner, ids)
+	items, err := c.Store.Items(ctx, c.Owner, ids)
 	if missing, ok := errors.AsType[*continuation.MissingItemError](err); ok {
-		return NotFound(fmt.Sprintf("input[%d].id", places[missing.Index]), "item", ids[missing.Index])
+		return NotFound(fmt.Sprintf("%s[%d].id", param, places[missing.Index]), "item", ids[missing.Index])
 	} else if err != nil {
 		return StoreError(err)
 	}
@@ -104,32 +104,56 @@ func (t *Turn) resolveReferences(ctx context.Context) error {
 
 // keep makes a settled response readable and continuable. It goes on if the
 // client leaves, since the client may have seen the response's ids.
-func (t *Turn) keep(ctx context.Context) (err error) {
+func (t *Turn) keep(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
-	store, memory := t.caller.Store, t.caller.Memory
-	parent, record := t.Record()
-	var entry *continuation.Entry
-	if t.storing {
-		if entry, err = store.Save(ctx, t.caller.Owner, parent, record); err != nil {
-			return StoreError(err)
+	// A client that polls goes on as soon as the response is saved. Any other waits
+	// for both writes, and after a fault must find its conversation as it was.
+	if t.request.Background {
+		if err := t.addToConversation(ctx); err != nil {
+			return err
 		}
+		_, err := t.save(ctx)
+		return err
 	}
-	if t.response.Status == responses.Failed {
-		return nil
+	entry, err := t.save(ctx)
+	if err != nil || t.response.Status == responses.Failed {
+		return err
 	}
-	if record.Conversation != "" {
-		err := store.AppendToConversation(ctx, t.caller.Owner, record.Conversation, t.conversationItems())
-		if errors.Is(err, continuation.ErrNotFound) {
-			return NotFound("conversation", "conversation", record.Conversation)
-		} else if err != nil {
-			return StoreError(err)
-		}
+	if err := t.addToConversation(ctx); err != nil {
+		return err
 	}
-	if memory != nil {
+	if memory := t.caller.Memory; memory != nil {
 		if entry == nil {
-			entry = continuation.Unsaved(parent, record)
+			entry = continuation.Unsaved(t.Record())
 		}
 		*memory = Memory{Last: entry, Length: t.prompt.Length()}
+	}
+	return nil
+}
+
+// save returns nil for a response that is not to be stored.
+func (t *Turn) save(ctx context.Context) (*continuation.Entry, error) {
+	if !t.storing {
+		return nil, nil
+	}
+	parent, record := t.Record()
+	entry, err := t.caller.Store.Save(ctx, t.caller.Owner, parent, record)
+	if err != nil {
+		return nil, StoreError(err)
+	}
+	return entry, nil
+}
+
+func (t *Turn) addToConversation(ctx context.Context) error {
+	id := t.request.ConversationID
+	if id == "" {
+		return nil
+	}
+	_, err := t.caller.Store.AppendToConversation(ctx, t.caller.Owner, id, t.conversationItems())
+	if errors.Is(err, continuation.ErrNotFound) {
+		return NotFound("conversation", "conversation", id)
+	} else if err != nil {
+		return StoreError(err)
 	}
 	return nil
 }

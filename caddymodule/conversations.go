@@ -1,0 +1,158 @@
+package caddymodule
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// conversationBody is the body of any call that writes to a conversation.
+type conversationBody struct {
+	items    []responses.Item
+	hasItems bool
+	// metadata is nil if it was left out.
+	metadata rawjson.Value
+}
+
+func (h *Handler) createConversation(c *apiCall) error {
+	return h.withConversationBody(c, func(body conversationBody) error {
+		conversation, err := c.Store.CreateConversation(c.r.Context(), c.Owner, body.metadata, body.items)
+		return writeConversation(c, conversation, err)
+	})
+}
+
+func (*Handler) getConversation(c *apiCall) error {
+	conversation, err := c.Store.Conversation(c.r.Context(), c.Owner, c.ids[0])
+	return writeConversation(c, conversation, err)
+}
+
+func (h *Handler) updateConversation(c *apiCall) error {
+	return h.withConversationBody(c, func(body conversationBody) error {
+		if body.metadata == nil {
+			return h.getConversation(c)
+		}
+		conversation, err := c.Store.SetConversationMetadata(c.r.Context(), c.Owner, c.ids[0], body.metadata)
+		return writeConversation(c, conversation, err)
+	})
+}
+
+func (*Handler) deleteConversation(c *apiCall) error {
+	if err := c.Store.DeleteConversation(c.r.Context(), c.Owner, c.ids[0]); err != nil {
+		return c.storeError("conversation", err)
+	}
+	writeDeleted(c, "conversation")
+	return nil
+}
+
+func (h *Handler) addConversationItems(c *apiCall) error {
+	return h.withConversationBody(c, func(body conversationBody) error {
+		if !body.hasItems {
+			return responses.Invalid("items", "missing_required_parameter", "it is required")
+		}
+		added, err := c.Store.AppendToConversation(c.r.Context(), c.Owner, c.ids[0], body.items)
+		if err != nil {
+			return c.storeError("conversation", err)
+		}
+		writeList(c.w, added, false)
+		return nil
+	})
+}
+
+func (*Handler) listConversationItems(c *apiCall) error {
+	items, err := c.Store.ConversationItems(c.r.Context(), c.Owner, c.ids[0])
+	if err != nil {
+		return c.storeError("conversation", err)
+	}
+	return writePage(c, items)
+}
+
+func (*Handler) getConversationItem(c *apiCall) error {
+	item, err := c.Store.ConversationItem(c.r.Context(), c.Owner, c.ids[0], c.ids[1])
+	if err != nil {
+		return c.storeError("conversation", err)
+	}
+	writeJSON(c.w, http.StatusOK, func(w *rawjson.Writer) { writeStoredItem(&item, w) })
+	return nil
+}
+
+func (*Handler) deleteConversationItem(c *apiCall) error {
+	conversation, err := c.Store.DeleteConversationItem(c.r.Context(), c.Owner, c.ids[0], c.ids[1])
+	return writeConversation(c, conversation, err)
+}
+
+// writeConversation answers with what a call to the store returned.
+func writeConversation(c *apiCall, conversation continuation.Conversation, err error) error {
+	if err != nil {
+		return c.storeError("conversation", err)
+	}
+	writeJSON(c.w, http.StatusOK, func(w *rawjson.Writer) {
+		w.Raw(`{"id":`).String(conversation.ID).Raw(`,"object":"conversation"`)
+		w.Key("created_at").Int(conversation.CreatedAt).Key("metadata").ValueOr(conversation.Metadata, "{}").Raw("}")
+	})
+	return nil
+}
+
+// withConversationBody reads a body, which counts toward max_inflight during use.
+func (h *Handler) withConversationBody(c *apiCall, use func(conversationBody) error) error {
+	ticket := h.newTicket(c)
+	defer ticket.Release()
+	data, err := h.readBody(c, ticket)
+	if err != nil {
+		return err
+	}
+	body, err := decodeConversationBody(data, h.Limits.maxElements())
+	if err != nil {
+		return err
+	}
+	if err := c.ResolveReferences(c.r.Context(), "items", body.items); err != nil {
+		return err
+	}
+	return use(body)
+}
+
+func decodeConversationBody(data []byte, maxElements int) (body conversationBody, err error) {
+	if len(bytes.TrimSpace(data)) == 0 {
+		return body, nil
+	}
+	r, err := responses.NewBodyReader(data, maxElements)
+	if err != nil {
+		return body, err
+	}
+	r.Object(func(key []byte) {
+		switch string(key) {
+		case "items":
+			body.items, body.hasItems = responses.ReadItems(r), true
+		case "metadata":
+			body.metadata = responses.ReadMetadata(r)
+		default:
+			r.Skip()
+		}
+	})
+	if err := responses.Finish(r); err != nil {
+		return body, err
+	}
+	// Here alone, null is not the same as absent: it is how SDKs clear the metadata.
+	if body.metadata == nil && !body.hasItems && member(data, "metadata") != nil {
+		body.metadata = rawjson.Value("{}")
+	}
+	for i := range body.items {
+		if body.items[i].Type == responses.CompactionTrigger {
+			return body, responses.Invalid(fmt.Sprintf("items[%d].type", i), "invalid_value", "a compaction_trigger belongs in a request's input")
+		}
+	}
+	return body, nil
+}
+
+// member returns a member of a JSON object, even a null one, or else nil.
+func member(object []byte, name string) (found rawjson.Value) {
+	rawjson.NewReader(object).Members(func(key string, value rawjson.Value) {
+		if key == name {
+			found = value
+		}
+	})
+	return found
+}
