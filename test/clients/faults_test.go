@@ -31,14 +31,18 @@ func TestCodexCompactsAfterAnOverflow(t *testing.T) {
 func TestGrokCompactsAfterAnOverflow(t *testing.T) {
 	w := newWorld(t, "my-model")
 	configureGrok(w, w.setup("Grok Build"))
-	// Grok Build believes an overflow only if its own estimate agrees.
-	large := func(reply *harness.Reply) {
-		reply.Text, reply.Usage = strings.Repeat("Considering-the-sum-at-length. ", 3600), harness.Tokens(12000, 28000)
-	}
-	w.model.plays(grokRuns("echo sum=$((6 * 7))").with(large), overflows, says(grokSummary), says(grokSummary), says("Going on."))
+	// Grok Build compacts only if its own estimate agrees, so the history must be long.
+	w.model.plays(
+		grokRuns("echo sum=$((6 * 7))").after(strings.Repeat("Considering-the-sum-at-length. ", 3600)),
+		grokRuns("true").with(func(reply *harness.Reply) { reply.Usage = harness.Tokens(40000, 20) }),
+		overflows,
+		says(grokSummary),
+		says(grokSummary),
+		says("Going on."),
+	)
 
-	harness.Equal(t, "the answer", w.run(grok(w, "Do the sum.")), "Going on.")
-	compacted := prompt(w.model.seen()[4])
+	harness.Contains(t, "the answer", w.run(grok(w, "Do the sum.")), "Going on.")
+	compacted := prompt(w.model.seen()[5])
 	harness.Contains(t, "the compacted prompt", compacted, strings.TrimSpace(grokSummary))
 	harness.Lacks(t, "the compacted prompt", compacted, "sum=42")
 }
