@@ -33,6 +33,7 @@ type Service struct {
 
 // member is a back end with its health.
 type member struct {
+	name     string
 	backend  Backend
 	logger   *zap.Logger
 	failedAt atomic.Pointer[time.Time]
@@ -46,6 +47,7 @@ func NewService(backends []Backend, openPages bool, logger *zap.Logger) *Service
 		typeName := fmt.Sprintf("%T", backend)
 		name := strings.ToLower(typeName[strings.LastIndexByte(typeName, '.')+1:])
 		s.members = append(s.members, &member{
+			name:    name,
 			backend: backend,
 			logger:  logger.With(zap.String("backend", name), zap.Int("position", i+1)),
 		})
@@ -54,6 +56,28 @@ func NewService(backends []Backend, openPages bool, logger *zap.Logger) *Service
 		s.pages = publicPages
 	}
 	return s
+}
+
+// Trial is how one back end answered a test query.
+type Trial struct {
+	Backend string
+
+	// Results is how many would have reached a model.
+	Results int
+
+	// Failure is nil if the back end answered.
+	Failure *Error
+}
+
+// Try sends text to every back end in turn, for an operator's check.
+func (s *Service) Try(ctx context.Context, text string) []Trial {
+	query := Query{Text: text, Count: mediumContext.results, SnippetLength: mediumContext.snippet}
+	trials := make([]Trial, len(s.members))
+	for i, m := range s.members {
+		results, failure := m.search(ctx, query, searchTimeout)
+		trials[i] = Trial{Backend: m.name, Results: len(selectResults(results, domainFilter{}, mediumContext)), Failure: failure}
+	}
+	return trials
 }
 
 // search returns the first answer, even an empty one, or else the last failure.

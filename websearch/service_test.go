@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -131,5 +132,14 @@ func TestAnotherModulesErrorOrPanicFailsOneCallAndIsNotQuoted(t *testing.T) {
 		if logs.Len() != 1 || strings.Contains(fmt.Sprint(logs.All()[0].ContextMap()), query) {
 			t.Errorf("%s: logged %+v", name, logs.All())
 		}
+	}
+}
+
+func TestTryAsksEveryBackEnd(t *testing.T) {
+	refused := statusError(http.StatusUnauthorized)
+	service := NewService([]Backend{finding(Result{URL: "https://example.com/"}, Result{URL: "none"}), answering(refused)}, false, zap.NewNop())
+	want := []Trial{{Backend: "backendfunc", Results: 1}, {Backend: "counted", Failure: refused}}
+	if got := service.Try(t.Context(), "tides"); !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

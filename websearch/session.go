@@ -135,6 +135,8 @@ func (s *Session) openable(link string) string {
 // contextSize is how much text the model gets. Lengths are in bytes.
 type contextSize struct{ results, snippet, page int }
 
+var mediumContext = contextSize{results: 8, snippet: 800, page: 20 << 10}
+
 func (s *Session) contextSize() contextSize {
 	switch strings.ToLower(s.options.ContextSize) {
 	case "low":
@@ -142,7 +144,7 @@ func (s *Session) contextSize() contextSize {
 	case "high":
 		return contextSize{results: 12, snippet: 2000, page: 48 << 10}
 	}
-	return contextSize{results: 8, snippet: 800, page: 20 << 10}
+	return mediumContext
 }
 
 // location returns the user's place in a form that is fit for a header.
