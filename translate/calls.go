@@ -2,6 +2,7 @@ package translate
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
@@ -41,30 +42,30 @@ type callSet struct {
 
 // continued returns the call that d continues, or nil if it begins one.
 func (s *callSet) continued(d *chat.CallDelta) *piece {
-	p := s.last
+	placed := s.last
 	if d.Index >= 0 {
-		p = s.byIndex[d.Index]
+		placed = s.byIndex[d.Index]
 	}
-	switch {
-	case p == nil && len(d.ID)+len(d.Name) == 0 && len(d.Arguments) == 0:
-		return s.last // a signature in a fragment of its own
-	case p == nil:
-		return nil
-	case len(d.ID) > 0 && p.call.upstreamID != "" && p.call.upstreamID != d.ID.String():
-		if earlier := s.byID[d.ID.String()]; len(d.Name) == 0 || earlier != nil && !restarts(earlier, d) {
-			return earlier
-		}
-		return nil
-	case restarts(p, d):
-		return nil
+	p := placed
+	if p != nil && len(d.ID) > 0 && p.call.upstreamID != "" && p.call.upstreamID != d.ID.String() {
+		p = s.byID[d.ID.String()]
 	}
-	return p
+	switch last := cmp.Or(placed, s.last); {
+	case p != nil && len(d.Name) > 0 && bytes.HasPrefix(d.Arguments, []byte("{")) && hasWholeArguments(p):
+		return nil // a second call under the same index and id
+	case p != nil || len(d.Name) > 0 || last == nil:
+		return p
+	case len(d.Arguments) == 0 && len(d.ID) == 0:
+		return last // a signature in a fragment of its own
+	case len(d.Arguments) > 0 && !hasWholeArguments(last):
+		return last // from a server that changes the id or the index in mid-call
+	}
+	return nil
 }
 
-// restarts reports whether d is a new call, though it has p's index and id: it
-// has a name, and opens arguments where p's are complete.
-func restarts(p *piece, d *chat.CallDelta) bool {
-	return len(d.Name) > 0 && bytes.HasPrefix(d.Arguments, []byte("{")) && rawjson.IsObject(p.text.Decode())
+func hasWholeArguments(p *piece) bool {
+	// Most calls in progress fail the first test, which keeps this linear.
+	return bytes.HasSuffix(bytes.TrimRight(p.text, ` \nrt`), []byte("}")) && rawjson.IsObject(p.text.Decode())
 }
 
 func (s *callSet) remember(p *piece, d *chat.CallDelta) {

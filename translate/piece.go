@@ -65,7 +65,7 @@ func (r *Round) tail() *piece {
 
 func (r *Round) push(p *piece) {
 	if tail := r.tail(); tail != nil && tail.kind == callPiece {
-		tail.call.whole = tail.call.name != "" && rawjson.IsObject(tail.text.Decode())
+		tail.call.whole = tail.call.name != "" && hasWholeArguments(tail)
 	}
 	r.queue = append(r.queue, p)
 	r.overhead += itemOverhead

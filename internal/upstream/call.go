@@ -112,13 +112,14 @@ func (c *call) try(ctx context.Context, t *Target, hasFallback bool) (ended bool
 			c.health.rest(t.subject().withKey(key), fault.Kind, refusedRest, false)
 		case Unavailable:
 			c.health.rest(t.subject(), Unavailable, downRest, false)
+		case ModelMissing:
 		default:
 			return true, c.clientError(t, err)
 		}
 		if !c.x.Movable() {
 			return true, c.clientError(t, err)
 		}
-		if fault.Kind == Unavailable { // which another key would not cure
+		if fault.Kind == Unavailable || fault.Kind == ModelMissing { // which another key would not cure
 			return false, nil
 		}
 	}

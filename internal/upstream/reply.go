@@ -53,9 +53,11 @@ func (r *Reply) Next(c *chat.Chunk, maxEvent int) error {
 		return r.fault(http.StatusOK, event.data)
 	case err == nil:
 		r.complete = event.isWhole
-		if c.Finish != "" && !r.finished {
+		if c.Finish != "" {
 			r.finished = true
 			r.silence.Reset(usageWait)
+		} else if r.finished && c.HasOutput() { // some servers send a finish reason after each call
+			r.finished = false
 		}
 		r.progressed = r.progressed || c.HasChoice
 		return nil

@@ -59,6 +59,11 @@ func (c *Chunk) Decode(data []byte) error {
 	return r.Finish()
 }
 
+// HasOutput reports whether the model wrote anything in the chunk.
+func (c *Chunk) HasOutput() bool {
+	return len(c.Content)+len(c.Refusal)+len(c.Reasoning)+len(c.Calls) > 0
+}
+
 // maxElements is above the logprobs of the longest plain reply.
 const maxElements = 1 << 20
 
