@@ -66,9 +66,8 @@ func (h *Handler) readBody(c *apiCall, ticket *turn.Ticket) ([]byte, error) {
 }
 
 // readAll reads at most limit bytes, and has ticket hold each before it is
-// allocated. length is what the sender declared, or -1.
-//
-// The result is not pooled: spans of it reach stores and outlive the request.
+// allocated. length is what the sender declared, or -1. The result is the ticket's,
+// and is valid until that is released.
 func readAll(source io.Reader, length, limit int64, ticket *turn.Ticket) ([]byte, error) {
 	size, most := int64(firstBuffer), limit
 	if length >= 0 {
@@ -84,7 +83,7 @@ func readAll(source io.Reader, length, limit int64, ticket *turn.Ticket) ([]byte
 			return nil, err
 		}
 		// The extra byte is filled only by a body that goes on.
-		body = append(make([]byte, 0, size+1), body...)
+		body = ticket.Grow(body, int(size)+1)
 		for len(body) < cap(body) {
 			n, err := source.Read(body[len(body):cap(body)])
 			body = body[:len(body)+n]

@@ -185,9 +185,6 @@ func (p *Prompt) Continue(output []responses.Item) error {
 // Release lets go of the conversation, once no upstream will be sent it again.
 func (p *Prompt) Release() {
 	p.history = history{sealer: p.history.sealer}
-	p.request.Instructions, p.request.Input, p.request.Tools = nil, nil, nil
-	p.request.Format = responses.Format{}
-	p.request.Temperature, p.request.TopP, p.request.PresencePenalty, p.request.FrequencyPenalty = nil, nil, nil, nil
 	for _, t := range p.tools.tools {
 		t.function = chat.Function{Name: t.function.Name}
 	}

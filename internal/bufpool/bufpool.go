@@ -1,7 +1,10 @@
 // Package bufpool recycles the buffers in which bodies and events are built.
 package bufpool
 
-import "sync"
+import (
+	"math/bits"
+	"sync"
+)
 
 // maxKept lets a rare huge buffer go, rather than stay in use for small events.
 const maxKept = 8 << 20
@@ -26,5 +29,42 @@ func (p *Pool) Put(b *Buffer) {
 	if cap(b.Bytes) <= maxKept {
 		b.Bytes = b.Bytes[:0]
 		p.pool.Put(b)
+	}
+}
+
+// Sizes go up in quarters of each power of two, so at most a fifth is unused.
+const (
+	smallestSize = 1 << 10
+	stepBits     = 2
+)
+
+var sized [bits.UintSize << stepBits]sync.Pool
+
+// sizeClass rounds size up, and numbers the result.
+func sizeClass(size int) (rounded, class int) {
+	last := max(size, smallestSize) - 1
+	shift := bits.Len(uint(last)) - stepBits - 1
+	steps := last >> shift
+	return (steps + 1) << shift, shift<<stepBits + steps
+}
+
+// GetSized returns an empty buffer with room for size bytes and little more. It
+// suits buffers that are held for long, whose sizes vary widely.
+func GetSized(size int) *Buffer {
+	if size > maxKept {
+		return &Buffer{make([]byte, 0, size)}
+	}
+	rounded, class := sizeClass(size)
+	if b, ok := sized[class].Get().(*Buffer); ok {
+		return b
+	}
+	return &Buffer{make([]byte, 0, rounded)}
+}
+
+// PutSized recycles a buffer from [GetSized].
+func PutSized(b *Buffer) {
+	if rounded, class := sizeClass(cap(b.Bytes)); rounded == cap(b.Bytes) && rounded <= maxKept {
+		b.Bytes = b.Bytes[:0]
+		sized[class].Put(b)
 	}
 }

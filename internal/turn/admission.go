@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/bufpool"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
@@ -38,6 +39,9 @@ type Ticket struct {
 	identity  string
 	bytes     int64
 	seats     []seat
+	// body and request are recycled when the ticket is released.
+	body    *bufpool.Buffer
+	request *responses.Request
 }
 
 // Ticket returns a ticket that holds nothing yet.
@@ -94,8 +98,32 @@ func (t *Ticket) Hold(bytes int64) error {
 	return nil
 }
 
+// Grow returns the ticket's body, with what it has so far, in a buffer of the
+// given capacity. Nothing may refer to those bytes once the ticket is released.
+func (t *Ticket) Grow(body []byte, capacity int) []byte {
+	old := t.body
+	t.body = bufpool.GetSized(capacity)
+	grown := append(t.body.Bytes[:0:capacity], body...)
+	if old != nil {
+		bufpool.PutSized(old)
+	}
+	return grown
+}
+
+// recycle lets go of the body and of every span of it in the request.
+func (t *Ticket) recycle() {
+	if t.request != nil {
+		t.request.Release()
+	}
+	if t.body != nil {
+		bufpool.PutSized(t.body)
+	}
+	t.body, t.request = nil, nil
+}
+
 // Release gives everything back. It may be called more than once.
 func (t *Ticket) Release() {
+	t.recycle()
 	a := t.admission
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -41,7 +41,7 @@ type Turn struct {
 func (g *Gateway) Prepare(ctx context.Context, caller Caller, q *responses.Request, ticket *Ticket) (*Turn, error) {
 	t := &Turn{gateway: g, caller: caller, ticket: ticket, request: q, storing: g.StoreByDefault || q.Background}
 	t.summary = Summary{began: time.Now(), Model: q.Model, Streamed: q.Stream}
-	if q.Store != nil {
+	if ticket.request = q; q.Store != nil {
 		t.storing = *q.Store
 	}
 	if err := t.prepare(ctx); err != nil {

@@ -122,6 +122,7 @@ func (x *exchange) Failed(target *upstream.Target, err error) {
 func (t *Turn) releaseRequest() {
 	if t.search == nil && !t.storing && t.caller.Memory == nil && t.request.ConversationID == "" {
 		t.prompt.Release()
+		t.ticket.recycle()
 		_ = t.ticket.Hold(min(t.ticket.bytes, int64(len(t.response.Settings))))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -190,9 +191,14 @@ func (r *Reader) Array(element func()) {
 }
 
 // ReadArray decodes an array whose elements decode in place.
-func ReadArray[T any](r *Reader, read func(*T, *Reader)) []T {
-	var elements []T
+func ReadArray[T any](r *Reader, read func(*T, *Reader)) []T { return AppendArray(nil, r, read) }
+
+// AppendArray is [ReadArray] that appends to elements.
+func AppendArray[T any](elements []T, r *Reader, read func(*T, *Reader)) []T {
 	r.Array(func() {
+		if len(elements) == cap(elements) { // append grows a long slice by only a quarter
+			elements = slices.Grow(elements, len(elements))
+		}
 		var zero T
 		elements = append(elements, zero)
 		read(&elements[len(elements)-1], r)

@@ -3,7 +3,10 @@ package responses
 import (
 	"bytes"
 	"cmp"
+	"sync"
 	"unicode/utf8"
+
+	simdutf8 "github.com/segmentio/asm/utf8"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 )
@@ -51,6 +54,21 @@ type Format struct {
 	Strict      *bool
 }
 
+// inputs recycles Input, whose items take about as much memory as a tenth of an agent's body.
+var inputs sync.Pool
+
+// Release drops every span of the body, so that its buffer can be used again.
+// Nothing may refer to the elements of Input afterwards.
+func (q *Request) Release() {
+	const mostKept = 1 << 14
+	if input := q.Input; cap(input) > 1 && cap(input) <= mostKept {
+		clear(input)
+		inputs.Put(new(input[:0]))
+	}
+	q.Instructions, q.Input, q.Tools, q.Format = nil, nil, nil, Format{}
+	q.Temperature, q.TopP, q.PresencePenalty, q.FrequencyPenalty = nil, nil, nil, nil
+}
+
 // AsksForCompaction reports whether the input ends with a compaction_trigger.
 func (q *Request) AsksForCompaction() bool {
 	return len(q.Input) > 0 && q.Input[len(q.Input)-1].Type == CompactionTrigger
@@ -60,7 +78,7 @@ func (q *Request) AsksForCompaction() bool {
 // maxElements array elements are decoded.
 func NewBodyReader(body []byte, maxElements int) (*rawjson.Reader, error) {
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	if !utf8.Valid(body) {
+	if !simdutf8.Valid(body) {
 		valid := 0
 		for r, size := utf8.DecodeRune(body); r != utf8.RuneError || size > 1; r, size = utf8.DecodeRune(body[valid:]) {
 			valid += size
@@ -170,7 +188,10 @@ func (q *Request) readInput(r *rawjson.Reader) {
 		q.Input = []Item{{Type: Message, Role: User, Content: []Part{{Type: InputText, Text: r.Text()}}}}
 		q.PlainInput = true
 	case rawjson.Array:
-		q.Input = ReadItems(r)
+		if recycled, ok := inputs.Get().(*[]Item); ok {
+			q.Input = *recycled
+		}
+		q.Input = rawjson.AppendArray(q.Input[:0], r, (*Item).read)
 	default:
 		r.Mismatch("a string or an array")
 	}
