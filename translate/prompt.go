@@ -176,7 +176,7 @@ func (p *Prompt) Offer(hosted []HostedFunction) (err error) {
 // Continue adds the output of a round of searches, for the round after it.
 func (p *Prompt) Continue(output []responses.Item) error {
 	for i := range output {
-		p.history.add(&output[i], &p.tools) // only outputs and compactions can be at fault
+		_ = p.history.add(&output[i], &p.tools) // only outputs and compactions can be at fault
 	}
 	p.choice = p.choice.afterSearch()
 	return p.checkLimits()

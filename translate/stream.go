@@ -206,9 +206,10 @@ func (s *Stream) close(status responses.Status) {
 	if c := s.channel; c != nil {
 		s.send(c.done, func(w *rawjson.Writer) {
 			s.writePlace(w).Key(c.doneField).Text(*s.text())
-			if c == argumentsChannel {
+			switch c {
+			case argumentsChannel:
 				w.Key("name").String(s.last().Name)
-			} else if c == textChannel {
+			case textChannel:
 				s.writeLogprobs(w, s.part().Logprobs)
 			}
 		})

@@ -79,7 +79,7 @@ func (r *Reply) send(key string, header http.Header, body *requestBody) error {
 	// sent, lets net/http try again when it has picked one that was closing.
 	request.Header["Idempotency-Key"] = nil
 	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.open()), nil }
-	response, err := u.Transport.RoundTrip(request)
+	response, err := u.Transport.RoundTrip(request) //nolint:bodyclose // Reply.close does
 	if err != nil {
 		return broken(r.ctx, err)
 	}

@@ -1,0 +1,70 @@
+package turn
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// timeline records when each event was flushed.
+type timeline struct {
+	began            time.Time
+	waiting, flushed []string
+}
+
+func (l *timeline) Begin(eventType string) []byte {
+	l.waiting = append(l.waiting, eventType)
+	return nil
+}
+
+func (*timeline) End([]byte) {}
+
+func (l *timeline) Flush() error {
+	for _, eventType := range l.waiting {
+		l.flushed = append(l.flushed, time.Since(l.began).String()+" "+eventType)
+	}
+	l.waiting = nil
+	return nil
+}
+
+func TestSilentTurnSpeaksOnTime(t *testing.T) {
+	for name, c := range map[string]struct {
+		firstEvent time.Duration
+		want       []string
+	}{
+		"the status waits a minute for the upstream": {0, []string{
+			"1m0s response.created", "1m0s response.in_progress", "1m15s response.in_progress",
+		}},
+		"heartbeats count from the last event": {40 * time.Second, []string{
+			"40s response.created", "40s response.in_progress", "55s response.in_progress", "1m10s response.in_progress",
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				sink := &timeline{began: time.Now()}
+				stream := translate.NewStream(new(responses.Response), sink)
+				var p pulse
+				wait := func(d time.Duration) {
+					p.Pause()
+					defer p.Resume()
+					time.Sleep(d)
+				}
+				p.start(stream, sink, func(err error) { t.Error(err) })
+				if c.firstEvent > 0 {
+					wait(c.firstEvent)
+					stream.Start()
+				}
+				wait(80*time.Second - c.firstEvent)
+				p.stop()
+				time.Sleep(time.Hour)
+				if !slices.Equal(sink.flushed, c.want) {
+					t.Errorf("got %q, want %q", sink.flushed, c.want)
+				}
+			})
+		})
+	}
+}

@@ -1,0 +1,61 @@
+package translate_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"reflect"
+	"testing"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/seal"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+// Clients keep blobs for as long as they like, so the sample must never be remade.
+func TestSealedStateOfVersion1StillOpensWhole(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	sample, err := os.ReadFile("testdata/sealed-v1.json")
+	must(err)
+	keyring, err := seal.NewKeyring("the key of the format samples")
+	must(err)
+	request, err := responses.DecodeRequest(sample, 0)
+	must(err)
+	prompt, err := translate.NewPrompt(request, translate.Context{}, translate.Options{
+		Limits: translate.Limits{Messages: 100, MessageLength: 1 << 20, PromptLength: 1 << 20},
+		Sealer: seal.Sealer{Keyring: keyring, Identity: "first"},
+	})
+	must(err)
+	must(prompt.Offer(nil))
+	generic, err := (&dialect.Config{Name: "generic"}).Apply(nil)
+	must(err)
+
+	var body struct{ Messages []json.RawMessage }
+	must(json.Unmarshal(prompt.AppendBody(nil, translate.Target{Model: "model", Dialect: generic, Origin: "upstream.example/v1 model"}), &body))
+	want := []string{
+		`The user wants tide times."}`,
+		`{"role":"user","content":"When is high tide?"}`,
+		`{"role":"assistant","content":"Looking it up.","reasoning_content":"I should \"search\".",` +
+			`"reasoning_details":[{"type":"reasoning.encrypted","data":"opaque"}],"tool_calls":[{"id":"call_1","type":"function",` +
+			`"function":{"name":"web_search","arguments":"{\"query\":\"tides\"}"},"extra_content":{"google":{"thought_signature":"signed"}}}]}`,
+		`{"role":"tool","tool_call_id":"call_1","content":"High tide is at six."}`,
+		`{"role":"assistant","content":"At six."}`,
+	}
+	if len(body.Messages) != len(want) {
+		t.Fatalf("got the messages %s", body.Messages)
+	}
+	for i, message := range body.Messages {
+		if !bytes.HasSuffix(message, []byte(want[i])) {
+			t.Errorf("message %d is\n%s\nwant it to end in\n%s", i, message, want[i])
+		}
+	}
+	if sources := prompt.Sources(); !reflect.DeepEqual(sources, []responses.Source{{URL: "https://example.com/tides", Title: "Tides"}}) {
+		t.Errorf("the sources are %v", sources)
+	}
+}
