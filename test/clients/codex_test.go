@@ -169,6 +169,24 @@ func TestCodexUsesStandaloneSearch(t *testing.T) {
 	harness.Contains(t, "the tool results", toolResults(w.model.seen()[1]), sourceURL, sourceText)
 }
 
+func TestCodexDelegatesToASubagent(t *testing.T) {
+	w := newWorld(t, "gpt-5.6-sol")
+	configureCodex(w, w.setup("Codex"))
+	// The subagent answers only if its task reaches it, and not before it is awaited.
+	awaited := make(chan struct{})
+	w.model.upstream.When("Count the boats.", harness.Reply{Text: "There are seven.", Gate: awaited})
+	w.model.plays(
+		calls("spawn_agent", harness.M{"task_name": "count", "message": "Count the boats.", "fork_turns": "none"}),
+		calls("wait_agent", harness.M{}).with(func(*harness.Reply) { close(awaited) }),
+		says("Seven."),
+	)
+
+	harness.Equal(t, "the answer", w.run(codex(w, "Delegate the count.")), "Seven.")
+	seen := w.model.seen()
+	harness.Contains(t, "the parent's prompt", prompt(seen[2]), "There are seven.")
+	wantStablePrefix(t, seen...)
+}
+
 // Codex runs every call that it is handed, even if the response then fails. The
 // arguments here are whole, so only the gateway can hold the call back.
 func TestCodexDoesNotRunACallThatWasCutOff(t *testing.T) {

@@ -36,13 +36,11 @@ func TestGrokCompactsAfterAnOverflow(t *testing.T) {
 		grokRuns("echo sum=$((6 * 7))").after(strings.Repeat("Considering-the-sum-at-length. ", 3600)),
 		grokRuns("true").with(func(reply *harness.Reply) { reply.Usage = harness.Tokens(40000, 20) }),
 		overflows,
-		says(grokSummary),
-		says(grokSummary),
 		says("Going on."),
 	)
 
 	harness.Contains(t, "the answer", w.run(grok(w, "Do the sum.")), "Going on.")
-	compacted := prompt(w.model.seen()[5])
+	compacted := prompt(w.model.seen()[3])
 	harness.Contains(t, "the compacted prompt", compacted, strings.TrimSpace(grokSummary))
 	harness.Lacks(t, "the compacted prompt", compacted, "sum=42")
 }

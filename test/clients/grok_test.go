@@ -23,6 +23,8 @@ title_refresh = false
 
 func configureGrok(w *world, config string) {
 	writeFile(w.t, filepath.Join(w.home, ".grok", "config.toml"), config+grokQuiet+"remote_fetch = false\n")
+	// It compacts in one pass or two, so the summary is no part of a script.
+	w.model.upstream.When("concise summary of the conversation", harness.Reply{Text: grokSummary})
 }
 
 func grok(w *world, prompt string, flags ...string) *exec.Cmd {
@@ -33,7 +35,7 @@ func grokRuns(command string) move {
 	return calls("run_terminal_command", harness.M{"command": command, "description": "Run it"})
 }
 
-// grokSummary is long enough for Grok Build, which asks for it in two passes.
+// grokSummary is long enough for Grok Build to accept.
 var grokSummary = strings.Repeat("The log now has the time of the tide. ", 30)
 
 func TestGrokEditsCallsMCPCompactsAndResumes(t *testing.T) {
@@ -47,8 +49,6 @@ func TestGrokEditsCallsMCPCompactsAndResumes(t *testing.T) {
 		calls("search_tool", harness.M{"query": "high tide"}),
 		calls("use_tool", harness.M{"tool_name": "harbor__high_tide", "tool_input": harness.M{"port": "Brest"}}),
 		calls("search_replace", harness.M{"file_path": "log.txt", "old_string": "unknown", "new_string": "06:41"}).fillingTheContext(),
-		says(grokSummary),
-		says(grokSummary),
 		says("The log is up to date."),
 		says("You are welcome."),
 	)
@@ -59,9 +59,9 @@ func TestGrokEditsCallsMCPCompactsAndResumes(t *testing.T) {
 	harness.Equal(t, "the edited file", readFile(t, log), "tide: 06:41\n")
 	harness.Contains(t, "the tool results", toolResults(seen[3]), "tide: unknown", tideAnswer)
 	wantStablePrefix(t, seen[:4]...)
-	harness.Contains(t, "the compacted prompt", prompt(seen[6]), strings.TrimSpace(grokSummary))
-	harness.Lacks(t, "the compacted prompt", prompt(seen[6]), tideAnswer)
-	wantStablePrefix(t, seen[6:]...)
+	harness.Contains(t, "the compacted prompt", prompt(seen[4]), strings.TrimSpace(grokSummary))
+	harness.Lacks(t, "the compacted prompt", prompt(seen[4]), tideAnswer)
+	wantStablePrefix(t, seen[4:]...)
 }
 
 // Grok Build replays a response out of order, with its texts merged and with
