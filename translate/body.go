@@ -37,7 +37,10 @@ func (p *Prompt) AppendBody(dst []byte, target Target) []byte {
 	if !p.compact {
 		formatNote = setFormat(&body, &p.request.Format, d.StructuredOutput)
 	}
-	body.Messages = newMessages(p.history.entries, &p.tools, target, formatNote)
+	body.Messages = func(write func(*chat.Message)) {
+		list := messageList{Target: target, tools: &p.tools, write: write}
+		list.addAll(p.history.entries, formatNote)
+	}
 
 	effort := p.request.Effort
 	if d.ForcedChoiceStopsThinking && p.choice.mode == responses.ChoiceRequired {

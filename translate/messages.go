@@ -16,47 +16,57 @@ const maxCallIDLength = 40
 // messageList writes a history as the messages of one dialect.
 type messageList struct {
 	Target
-	tools    *toolbox
-	messages []chat.Message
+	tools *toolbox
+	write func(*chat.Message)
+	// last is held back until the next is added, since that may join it.
+	last chat.Message
+	// calls is reused for each turn's calls.
+	calls []chat.Call
 }
 
-// newMessages joins the leading instructions, and formatNote, into one system message.
-func newMessages(entries []entry, tools *toolbox, target Target, formatNote rawjson.Text) []chat.Message {
-	l := messageList{target, tools, make([]chat.Message, 0, 2*len(entries)+1)}
+// addAll joins the leading instructions, and formatNote, into one system message.
+func (l *messageList) addAll(entries []entry, formatNote rawjson.Text) {
 	var system []chat.Part
 	for ; len(entries) > 0 && entries[0].role == chat.System; entries = entries[1:] {
 		system = append(system, entries[0].parts...)
 	}
 	if system = append(system, textParts(formatNote)...); len(system) > 0 {
-		l.messages = append(l.messages, chat.Message{Role: chat.System, Parts: system})
+		l.add(chat.Message{Role: chat.System, Parts: system})
 	}
 	for i := range entries {
 		switch e := &entries[i]; {
 		case e.role == chat.Assistant:
 			l.addReply(e)
 		case e.role == chat.System && l.Dialect.LateSystem:
-			l.messages = append(l.messages, chat.Message{Role: chat.System, Parts: e.parts})
+			l.add(chat.Message{Role: chat.System, Parts: e.parts})
 		default:
 			l.addUser(e.parts)
 		}
 	}
-	return l.messages
+	l.add(chat.Message{})
+}
+
+func (l *messageList) add(m chat.Message) {
+	if l.last.Role != "" {
+		l.write(&l.last)
+	}
+	l.last = m
 }
 
 func (l *messageList) addUser(parts []chat.Part) {
 	if l.Dialect.TextOnly {
 		parts, _ = withoutMedia(parts, mediaOmitted)
 	}
-	if l.Dialect.StrictRoles && len(l.messages) > 0 {
-		switch last := &l.messages[len(l.messages)-1]; last.Role {
+	if l.Dialect.StrictRoles {
+		switch l.last.Role {
 		case chat.User:
-			last.Parts = append(last.Parts, parts...)
+			l.last.Parts = append(l.last.Parts, parts...)
 			return
 		case chat.Tool:
-			l.messages = append(l.messages, chat.Message{Role: chat.Assistant, Parts: textParts(roleBridge)})
+			l.add(chat.Message{Role: chat.Assistant, Parts: textParts(roleBridge)})
 		}
 	}
-	l.messages = append(l.messages, chat.Message{Role: chat.User, Parts: slices.Clip(parts)})
+	l.add(chat.Message{Role: chat.User, Parts: slices.Clip(parts)})
 }
 
 // addReply writes a turn of the model's, then its results, then their images.
@@ -67,7 +77,7 @@ func (l *messageList) addReply(e *entry) {
 	calls := inUpstreamOrder(e)
 	m := chat.Message{Role: chat.Assistant, Parts: e.parts, NullContent: !l.Dialect.EmptyContent, Calls: l.chatCalls(e, calls)}
 	l.addReasoning(&m, e)
-	l.messages = append(l.messages, m)
+	l.add(m)
 
 	note := mediaInResult
 	if l.Dialect.TextOnly {
@@ -82,7 +92,7 @@ func (l *messageList) addReply(e *entry) {
 		} else if len(result) == 0 {
 			result = textParts(emptyResult)
 		}
-		l.messages = append(l.messages, chat.Message{Role: chat.Tool, CallID: m.Calls[i].ID, Parts: result})
+		l.add(chat.Message{Role: chat.Tool, CallID: m.Calls[i].ID, Parts: result})
 	}
 	if len(attachments) > 0 && !l.Dialect.TextOnly {
 		l.addUser(append(textParts(mediaLead), attachments...))
@@ -104,6 +114,9 @@ func inUpstreamOrder(e *entry) []*call {
 }
 
 func (l *messageList) chatCalls(e *entry, calls []*call) []chat.Call {
+	if len(calls) == 0 {
+		return nil
+	}
 	extras := map[string]rawjson.Value{}
 	for _, s := range e.states {
 		for i := range s.calls {
@@ -112,7 +125,8 @@ func (l *messageList) chatCalls(e *entry, calls []*call) []chat.Call {
 			}
 		}
 	}
-	written, uses := make([]chat.Call, len(calls)), map[string]int{}
+	l.calls = slices.Grow(l.calls[:0], len(calls))
+	written, uses := l.calls[:len(calls)], map[string]int{}
 	for i, c := range calls {
 		id := c.id
 		if uses[id]++; uses[id] > 1 {
@@ -120,7 +134,7 @@ func (l *messageList) chatCalls(e *entry, calls []*call) []chat.Call {
 		}
 		written[i] = chat.Call{ID: l.callID(id), Name: l.tools.nameOf(c.tool), Arguments: c.arguments, Extra: extras[c.id]}
 	}
-	if len(written) > 0 && written[0].Extra == nil {
+	if written[0].Extra == nil {
 		written[0].Extra = rawjson.Value(l.Dialect.SignatureFiller)
 	}
 	return written

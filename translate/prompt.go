@@ -54,7 +54,7 @@ type Prompt struct {
 // NewPrompt checks and mends a request's input. [Prompt.Offer] must follow.
 func NewPrompt(q *responses.Request, context Context, options Options) (*Prompt, error) {
 	p := &Prompt{request: q, limits: options.Limits}
-	p.history = history{sealer: options.Sealer, entries: make([]entry, 0, min(len(context.Items)+len(q.Input), 64)+2)}
+	p.history = history{sealer: options.Sealer, entries: make([]entry, 0, 2+(len(context.Items)+len(q.Input))/3)}
 	p.tools.canSearch = options.CanSearch
 	p.tools.declare(q.Tools, nil, "tools")
 	for i := range q.Tools {

@@ -19,7 +19,8 @@ const (
 
 // Request is the body of POST /chat/completions.
 type Request struct {
-	Messages  []Message
+	// Messages calls write with each message, which need not outlive the call.
+	Messages  func(write func(*Message))
 	Functions []Function
 	// Fields are all other members, the model among them.
 	Fields []Field
@@ -108,8 +109,9 @@ func (q *Request) Append(dst []byte) []byte {
 	for _, field := range q.Fields {
 		w.Elem().String(field.Name).Raw(":").Value(field.Value)
 	}
-	rawjson.WriteArray(w.Key("messages"), q.Messages, (*Message).write)
-	if len(q.Functions) > 0 {
+	w.Key("messages").Raw("[")
+	q.Messages(func(m *Message) { m.write(w.Elem()) })
+	if w.Raw("]"); len(q.Functions) > 0 {
 		rawjson.WriteArray(w.Key("tools"), q.Functions, (*Function).write)
 	}
 	return w.Raw("}").Buf

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/go-faster/jx"
 )
 
 // Text is the inside of a JSON string: still escaped, without the quotes. Texts
@@ -35,10 +33,15 @@ func (t Text) Decode() []byte {
 	if bytes.IndexByte(t, '\\') < 0 {
 		return t
 	}
-	w := Writer{Buf: make([]byte, 0, 2*len(t)+2)}
-	w.Text(t)
-	decoded, _ := jx.DecodeBytes(w.Buf).StrAppend(w.Buf[len(w.Buf):]) // a Text is always valid
-	return decoded
+	decoded := make([]byte, 0, len(t))
+	for {
+		plain := bytes.IndexByte(t, '\\')
+		if plain < 0 {
+			return append(decoded, t...)
+		}
+		r, size := t[plain:].FirstRune()
+		decoded, t = utf8.AppendRune(append(decoded, t[:plain]...), r), t[plain+size:]
+	}
 }
 
 func (t Text) String() string { return string(t.Decode()) }
@@ -139,60 +142,4 @@ func codeUnit(b []byte) rune {
 		return -1
 	}
 	return rune(unit[0])<<8 | rune(unit[1])
-}
-
-// startsEscape reports whether the backslash at b[i] begins an escape, rather
-// than being the second half of one.
-func startsEscape(b []byte, i int) bool {
-	return (i-len(bytes.TrimRight(b[:i], `\`)))%2 == 0
-}
-
-// MendSurrogates overwrites each unpaired surrogate escape in JSON or in a Text
-// with U+FFFD. JavaScript makes them by cutting a string inside an emoji, and
-// Rust and Python peers refuse the whole document.
-func MendSurrogates(b []byte) {
-	for at := 0; ; {
-		i := bytes.Index(b[at:], []byte(`\u`))
-		if i < 0 {
-			return
-		}
-		at += i
-		if !utf16.IsSurrogate(codeUnit(b[at:])) || !startsEscape(b, at) {
-			at += 2
-			continue
-		}
-		r, size := Text(b[at:]).FirstRune()
-		if r == utf8.RuneError {
-			copy(b[at:], `\ufffd`)
-		}
-		at += size
-	}
-}
-
-// Joiner mends text that arrives in pieces, which may be cut between the halves
-// of a surrogate pair or inside a UTF-8 sequence.
-type Joiner struct{ held []byte }
-
-// Next returns the whole characters that piece completes. It may overwrite piece.
-func (j *Joiner) Next(piece Text) Text {
-	if len(j.held) > 0 {
-		piece, j.held = append(j.held, piece...), nil
-	}
-	end := len(piece)
-	if i := end - unitSize; i >= 0 && codeUnit(piece[i:])>>10 == 0xD800>>10 && startsEscape(piece, i) {
-		end = i
-	}
-	if !utf8.Valid(piece) {
-		for i := max(0, len(piece)-utf8.UTFMax+1); i < end; i++ {
-			if !utf8.FullRune(piece[i:]) {
-				end = i
-			}
-		}
-		j.held = bytes.Clone(piece[end:])
-		piece = bytes.ToValidUTF8(piece[:end], []byte("\uFFFD"))
-	} else if end < len(piece) {
-		j.held, piece = bytes.Clone(piece[end:]), piece[:end]
-	}
-	MendSurrogates(piece)
-	return piece
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Writer appends JSON to Buf. [Writer.Key] and [Writer.Elem] place the commas.
-type Writer struct{ Buf []byte }
+type Writer jx.Writer
 
 // Raw writes JSON punctuation or a constant as it stands.
 func (w *Writer) Raw(json string) *Writer {
@@ -35,9 +35,7 @@ func (w *Writer) String(s string) *Writer {
 	if !utf8.ValidString(s) {
 		s = strings.ToValidUTF8(s, "\uFFFD")
 	}
-	escaper := jx.Writer{Buf: w.Buf}
-	escaper.Str(s)
-	w.Buf = escaper.Buf
+	(*jx.Writer)(w).Str(s)
 	return w
 }
 
