@@ -103,25 +103,20 @@ func (d *database) open() (*bolt.DB, error) {
 		return nil, err
 	}
 	path := filepath.Join(d.dir, diskFile)
+	_, absent := os.Lstat(path)
 	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use by another process", path)
+		return nil, fmt.Errorf("%s is %w", path, ErrInUse)
 	}
 	if err != nil {
-		removeIfUnfinished(path)
+		if errors.Is(absent, fs.ErrNotExist) {
+			_ = os.Remove(path) // bbolt would refuse for ever what a full disk let it begin
+		}
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
 	d.db = db
 	d.committer.Go(func() { d.commitUntilClosed(db) })
 	return db, nil
-}
-
-// removeIfUnfinished removes a file that is too short to have ever held a log.
-// bbolt leaves one, and refuses it from then on, if the disk fills as it begins.
-func removeIfUnfinished(path string) {
-	if info, err := os.Stat(path); err == nil && info.Size() < 4*int64(os.Getpagesize()) {
-		_ = os.Remove(path)
-	}
 }
 
 func (d *database) Close() error {
@@ -238,8 +233,11 @@ func commit(db *bolt.DB, batch ...*diskJob) (err error) {
 
 // sweepOnce removes some expired logs, and returns how soon to do so again.
 func sweepOnce(db *bolt.DB) time.Duration {
-	if commit(db, &diskJob{apply: logTx.sweep}) != nil {
-		return diskSweepEvery
+	// Removing takes free pages too, and a full disk may have enough for one log.
+	for _, most := range []int{sweepBatch, 1} {
+		if commit(db, &diskJob{apply: func(t logTx) error { return t.sweep(most) }}) == nil {
+			return 0
+		}
 	}
-	return 0
+	return diskSweepEvery
 }

@@ -102,10 +102,10 @@ func (t logTx) remove(key []byte) error {
 var errNoneExpired = errors.New("no log has expired")
 
 // sweep removes the logs that expired first.
-func (t logTx) sweep() error {
+func (t logTx) sweep(most int) error {
 	var expired [][]byte
 	expiries := t.tx.Bucket(expiriesBucket).Cursor()
-	for key, _ := expiries.First(); key != nil && len(expired) < sweepBatch; key, _ = expiries.Next() {
+	for key, _ := expiries.First(); key != nil && len(expired) < most; key, _ = expiries.Next() {
 		if binary.BigEndian.Uint64(key) > t.after(0) {
 			break
 		}

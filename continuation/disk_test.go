@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -59,9 +58,7 @@ func TestDiskWaitsForAnotherProcess(t *testing.T) {
 	dir := t.TempDir()
 	other := must(bolt.Open(filepath.Join(dir, diskFile), 0o600, nil))
 	w := diskWorld(t, dir)
-	if err := w.a.Ready(w.ctx); err == nil || !strings.Contains(err.Error(), "in use by another process") {
-		t.Fatalf("Ready: %v", err)
-	}
+	w.fails("Ready", w.a.Ready(w.ctx), ErrInUse)
 	w.ok(other.Close())
 	w.eventually("the store is ready", func() bool { return w.a.Ready(w.ctx) == nil })
 	w.save(w.a, nil, "hi")

@@ -29,6 +29,9 @@ func (s *Store) Follow(ctx context.Context, owner Owner, id string, from int, se
 	}
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
+	if _, isHere := s.runs.Load(id); isHere {
+		poll.Reset(heartbeatEvery) // its writes wake us
+	}
 	for first, ended := true, false; ; first = false {
 		g, err := s.glimpse(ctx, owner, id)
 		// The run survives a short fault of the store, so its followers should too.

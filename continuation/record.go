@@ -5,10 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"reflect"
 	"strconv"
-
-	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
 // formatVersion is the first byte of every record. docs/storage.md describes the
@@ -90,14 +87,15 @@ func decodeRecord(data []byte) (record, error) {
 	return r, nil
 }
 
-// What the structures around stored bytes take. An item is counted with one part.
-var (
-	fieldCost = int64(reflect.TypeFor[[]byte]().Size())
-	turnCost  = int64(reflect.TypeFor[Entry]().Size() + reflect.TypeFor[journal]().Size() + reflect.TypeFor[responses.Response]().Size())
-	itemCost  = int64(reflect.TypeFor[responses.Item]().Size() + reflect.TypeFor[responses.Part]().Size())
+// About what the structures around stored bytes take: a field's slice, a turn's
+// entry with its journal, claim and maps, and an item with a part and spare capacity.
+const (
+	fieldCost = 24
+	turnCost  = 2 << 10
+	itemCost  = 600
 )
 
-// cost is the memory that the record takes once it is decoded. A record that
+// cost is about the memory that the record takes once it is decoded. A record that
 // holds items starts with their number, so this is known without decoding them.
 func (r record) cost() int64 {
 	cost := int64(r.size()) + int64(len(r.fields))*fieldCost

@@ -28,6 +28,9 @@ var (
 	// ErrUnavailable is a fault of the store. What it wraps is for the log.
 	ErrUnavailable = errors.New("the store is unavailable")
 
+	// ErrInUse is the ErrUnavailable of a disk store that another process has open.
+	ErrInUse = errors.New("in use by another process")
+
 	// ErrTooLarge is a chain, conversation or run that has outgrown the store.
 	ErrTooLarge = errors.New("too large to store")
 
