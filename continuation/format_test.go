@@ -34,7 +34,11 @@ func TestFormatVersion1(t *testing.T) {
 	w.wantGone(&Entry{id: responseID + "1"})
 	w.wantGone(&Entry{id: responseID + "2"})
 	w.equal("settings", string(third.Response().Settings), `"instructions":"Be brief.","metadata":{"turn":"3"}`)
-	w.equal("events", drain(w.follow(w.a, third.id, 0)), []string{"first event", "second event", "completed after 2"})
+	w.equal("events", drain(w.follow(w.a, third.id, 0)), []string{
+		`response.created {"type":"response.created","sequence_number":0}`,
+		`response.in_progress {"type":"response.in_progress","sequence_number":1}`,
+		"completed after 2",
+	})
 	w.equal("conversation", must(w.a.Conversation(w.ctx, w.owner, conversationID)),
 		Conversation{conversationID, 1700000000, []byte(`{"topic":"sample"}`)})
 	w.equal("its items", texts(w.conversation(w.a, conversationID)), []string{"kept"})
