@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 	"go.uber.org/zap"
 
@@ -30,14 +29,14 @@ type exchange struct {
 
 // callUpstream runs one round into output.
 func (t *Turn) callUpstream(ctx context.Context, output *translate.Stream) (*translate.Round, error) {
-	ctx, span := startSpan(ctx, "responses_gateway.round")
+	ctx, end := t.traceRound(ctx)
 	x := &exchange{pulse: &t.pulse, turn: t, ctx: ctx, output: output}
 	t.summary.Rounds++
 	err := t.gateway.Router.Call(ctx, t.route, x)
 	if x.round != nil {
 		t.addUsage(x.round.Usage())
 	}
-	endSpan(span, err != nil, attribute.String("upstream", t.summary.Upstream), attribute.String("gen_ai.request.model", t.summary.UpstreamModel))
+	end(x.round, err)
 	return x.round, err
 }
 

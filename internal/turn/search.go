@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/websearch"
@@ -58,9 +56,9 @@ func (t *Turn) startSearch(ctx context.Context, call *websearch.Call) (ended cha
 	ended = make(chan struct{})
 	go func() {
 		defer close(ended)
-		ctx, span := startSpan(ctx, "responses_gateway.search")
+		ctx, end := t.traceSearch(ctx, call)
 		call.Run(ctx)
-		endSpan(span, call.Failed, attribute.String("action", call.Action.Type), attribute.Int("sources", len(call.Action.Sources)))
+		end()
 	}()
 	return ended
 }

@@ -6,24 +6,73 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/websearch"
 )
 
-// startSpan begins a child of the span that Caddy's tracing directive made, if
-// any. That directive sets no global provider, so the parent's is used.
-func startSpan(ctx context.Context, name string) (context.Context, trace.Span) {
-	parent := trace.SpanFromContext(ctx)
-	if !parent.IsRecording() {
-		return ctx, nil
+// Spans follow the log's rule: no prompt, output, query, result or upstream text.
+
+// traceRound begins the span of a round, which covers all its attempts.
+func (t *Turn) traceRound(ctx context.Context) (_ context.Context, end func(*translate.Round, error)) {
+	ctx, span := t.startSpan(ctx, "responses_gateway.round")
+	if span == nil {
+		return ctx, func(*translate.Round, error) {}
 	}
-	return parent.TracerProvider().Tracer("responses_gateway").Start(ctx, name, trace.WithSpanKind(trace.SpanKindClient))
+	failovers := t.summary.Failovers
+	return ctx, func(round *translate.Round, err error) {
+		span.SetAttributes(
+			attribute.String("responses_gateway.upstream", t.summary.Upstream),
+			attribute.Int("responses_gateway.failovers", t.summary.Failovers-failovers),
+			attribute.String("gen_ai.request.model", t.summary.UpstreamModel),
+		)
+		if round != nil && round.Usage() != nil {
+			span.SetAttributes(
+				attribute.Int64("gen_ai.usage.input_tokens", round.Usage().Prompt),
+				attribute.Int64("gen_ai.usage.output_tokens", round.Usage().Completion),
+			)
+		}
+		if err != nil && ctx.Err() == nil { // a client that leaves is not the round's fault
+			span.SetAttributes(attribute.String("error.type", responses.AsError(err).Code))
+			span.SetStatus(codes.Error, "")
+		}
+		span.End()
+	}
 }
 
-func endSpan(span trace.Span, failed bool, attributes ...attribute.KeyValue) {
+// traceSearch begins the span of a search, or of the reading of a page.
+func (t *Turn) traceSearch(ctx context.Context, call *websearch.Call) (_ context.Context, end func()) {
+	ctx, span := t.startSpan(ctx, "responses_gateway.search")
 	if span == nil {
-		return
+		return ctx, func() {}
 	}
-	if span.SetAttributes(attributes...); failed {
-		span.SetStatus(codes.Error, "")
+	return ctx, func() {
+		span.SetAttributes(
+			attribute.String("responses_gateway.action", call.Action.Type),
+			attribute.Int("responses_gateway.sources", len(call.Action.Sources)),
+		)
+		if call.Failed && ctx.Err() == nil {
+			span.SetStatus(codes.Error, "")
+		}
+		span.End()
 	}
-	span.End()
+}
+
+// startSpan begins a child of the span that Caddy's tracing directive made, or
+// returns nil. That directive sets no global provider, so the parent's is used.
+//
+// It asks whether the parent is sampled, not whether it is recording: a
+// background response goes on after its request's span has ended.
+func (t *Turn) startSpan(ctx context.Context, name string) (context.Context, trace.Span) {
+	parent := trace.SpanFromContext(ctx)
+	if !parent.SpanContext().IsSampled() {
+		return ctx, nil
+	}
+	return parent.TracerProvider().Tracer("responses_gateway").Start(ctx, name,
+		trace.WithSpanKind(trace.SpanKindClient),
+		trace.WithAttributes(
+			attribute.String("responses_gateway.request_id", t.caller.RequestID),
+			attribute.String("gen_ai.response.id", t.response.ID),
+		))
 }
