@@ -46,6 +46,9 @@ func NewRouter(upstreams []*Upstream, health *Health) *Router {
 	return &Router{upstreams: upstreams, byName: map[string]*Route{}, health: health}
 }
 
+// Upstreams returns the upstreams in their configured order.
+func (r *Router) Upstreams() []*Upstream { return r.upstreams }
+
 // Add configures a route, before the router is in use.
 func (r *Router) Add(route *Route) error {
 	name := strings.ToLower(route.Name)
