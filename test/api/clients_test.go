@@ -27,7 +27,7 @@ func TestClientRequestsPassAStrictUpstream(t *testing.T) {
 		{"codex-second-turn", "system user user assistant tool assistant tool tool user assistant user", codexTools, "A library is missing."},
 		{"codex-patch-and-tool-search", "system user user assistant tool tool", "exec_command apply_patch tool_search mcp__tracker__file_ticket web_search", "Delete File: old.c"},
 		{"codex-own-compaction", "system user user assistant tool user", "", "handover note"},
-		{"codex-compaction-trigger", "system user user assistant tool user", codexTools, "undefined symbol"},
+		{"codex-compaction-trigger", "system user user assistant tool user", "", "undefined symbol"},
 		{"codex-lite", "system user user assistant tool", "exec wait collaboration__spawn_agent", "undefined symbol"},
 		{"codex-sub-agent", "system user user", "exec wait collaboration__spawn_agent", "New task:"},
 		{"codex-bad-calls", "system user user assistant tool tool tool tool tool tool tool", codexTools, "not JSON"},
@@ -67,6 +67,7 @@ func storeEarlierTurn(t *testing.T, gw *Caddy, up *Upstream) *strings.Replacer {
 	return strings.NewReplacer(
 		"$RESPONSE", got.ID,
 		"$REASONING", got.Items("reasoning")[0].ID,
+		"$STATE", got.Items("reasoning")[1].ID,
 		"$SEARCH", got.Item(t, "web_search_call").ID,
 		"$MESSAGE", got.Item(t, "message").ID,
 	)

@@ -1,8 +1,10 @@
 package api
 
 import (
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -92,6 +94,52 @@ func TestBaseURLIsTakenAsPeopleTypeIt(t *testing.T) {
 		Equal(t, url, gw.Send(t, false, hello).Text(), "ok")
 	}
 	Equal(t, "query", up.Last(t).URL.RawQuery, "api-version=1")
+}
+
+func TestJSONFormConfiguresTheSameGateway(t *testing.T) {
+	t.Parallel()
+	up := NewUpstream(t)
+	gw := Start(t, block("http://", "respond unconfigured"))
+	const routes = "/config/apps/http/servers/srv0/routes"
+
+	Equal(t, "reply to the load", gw.Admin(t, http.MethodPatch, routes, `[{"handle":[
+		{"handler":"responses_auth","users":{"team":["team-key"]}},
+		{"handler":"responses_gateway",
+			"upstreams":[{"name":"local","base_url":"`+up.URL+`","api_keys":["upstream-key"],"idle_timeout":"1m"}],
+			"models":[{"name":"`+Model+`","to":[{"upstream":"local","model":"actual"}]}],
+			"limits":{"max_messages":1}}]}]`), "")
+	client := gw.With("Authorization", "Bearer team-key")
+	client.Create(t, hello)
+	Equal(t, "model and key", up.Last(t).Model+" "+up.Last(t).Key(), "actual upstream-key")
+	client.Send(t, false, M{"input": Input("1", "2")}).WantError(t, http.StatusBadRequest, "", "input")
+
+	const upstreams = `"upstreams":[{"base_url":"http://127.0.0.1:1/v1"}]`
+	for members, want := range map[string]string{
+		`"upstreams":[]`:                        "upstream",
+		`"upstreams":[null]`:                    "null",
+		`"upstreams":[{}]`:                      "URL",
+		upstreams + `,"unheard_of":1`:           "unheard_of",
+		upstreams + `,"allow_anonymous":"yes"`:  "allow_anonymous",
+		upstreams + `,"limits":{"max_body":-1}`: "max_body",
+		`"upstreams":[{"base_url":"http://127.0.0.1:1/v1","api_keys":["{http.request.uri}"]}]`: "placeholder",
+	} {
+		reply := gw.Admin(t, http.MethodPatch, routes, `[{"handle":[{"handler":"responses_gateway",`+members+`}]}]`)
+		Contains(t, "reply to "+members, reply, `"error"`, want)
+	}
+}
+
+func TestTransportTakesReverseProxysOptions(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewUnstartedServer(NewUpstream(t).Mux)
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	root := writeFile(t, filepath.Join(t.TempDir(), "root.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+
+	gw := Gateway(t, "upstream "+server.URL+"/v1")
+	gw.Send(t, true, hello).WantError(t, http.StatusBadGateway, "", "")
+	gw.Reload(t, Site(block("upstream "+server.URL+"/v1", block("transport http", "tls_trust_pool file "+root))))
+	Equal(t, "answer", gw.Stream(t, hello).Text(), "ok")
 }
 
 func TestSecretsStayOutOfTheSavedConfiguration(t *testing.T) {

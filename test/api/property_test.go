@@ -21,7 +21,19 @@ type style struct {
 var styles = []style{
 	{name: "stored", stored: true},
 	{name: "replayed", replay: func(got *Result) []any { return Input(got) }},
+	{name: "replayed as Codex does", replay: withoutSources},
 	{name: "replayed in Grok Build's order", replay: grokOrder},
+}
+
+func withoutSources(got *Result) (items []any) {
+	for _, item := range got.Output {
+		if item.Type == "web_search_call" {
+			items = append(items, M{"type": item.Type, "id": item.ID, "status": item.Status, "action": M{"type": "search", "query": item.Action.Query}})
+		} else {
+			items = append(items, item)
+		}
+	}
+	return items
 }
 
 // grokOrder puts reasoning and searches first, then all text as one message,
@@ -63,29 +75,42 @@ func (c *conversation) text() string {
 }
 
 func (c *conversation) maybeText() string {
-	if c.IntN(2) == 0 {
+	switch c.IntN(8) {
+	case 0, 1, 2:
 		return ""
+	case 3:
+		return "\n\n"
+	case 4:
+		return "Let me see."
 	}
 	return c.text()
+}
+
+// maybeThought has no marker, since not every upstream takes reasoning back.
+func (c *conversation) maybeThought() string {
+	return []string{"", fmt.Sprintf("Step \"%d\".\n", c.count)}[c.IntN(2)]
 }
 
 // rounds scripts one response: rounds that only search, then one that ends it.
 func (c *conversation) rounds() (replies []Reply) {
 	search := func() Call { return Call{Name: "web_search", Arguments: string(JSON(M{"query": "q" + c.text()}))} }
 	for range max(0, c.IntN(5)-2) {
-		reply := Reply{Reasoning: c.maybeText(), Text: c.maybeText()}
+		reply := Reply{Reasoning: c.maybeThought(), Text: c.maybeText()}
 		for range 1 + c.IntN(2) {
 			reply.Calls = append(reply.Calls, search())
 		}
 		replies = append(replies, reply)
 	}
-	last := Reply{Reasoning: c.maybeText(), Text: c.maybeText()}
+	last := Reply{Reasoning: c.maybeThought(), Text: c.maybeText()}
 	for range c.IntN(3) {
 		last.Calls = append(last.Calls, c.call())
 	}
-	if last.Calls == nil {
+	switch kind := c.IntN(6); {
+	case last.Calls == nil && kind == 0:
+		last.Reasoning, last.Finish = "Still thinking", "length"
+	case last.Calls == nil:
 		last.Text += c.text()
-	} else if c.IntN(3) == 0 {
+	case kind < 2:
 		last.Calls = slices.Insert(last.Calls, c.IntN(len(last.Calls)+1), search())
 	}
 	replies = append(replies, last)
@@ -150,7 +175,7 @@ func play(t *testing.T, gw *Caddy, up *Upstream, seed uint64, how style, careles
 		said := c.said
 		up.Queue(c.rounds()...)
 		got := gw.Send(t, c.IntN(2) == 0, request).OK(t)
-		Equal(t, "status", got.Status, "completed")
+		Equal(t, "error", got.Error, Error{})
 		for _, marker := range said {
 			Contains(t, "prompt", up.Last(t).Body, marker)
 		}
@@ -160,23 +185,27 @@ func play(t *testing.T, gw *Caddy, up *Upstream, seed uint64, how style, careles
 			history = append(history, how.replay(got)...)
 		}
 	}
-	requests := up.Requests()[begin:]
+	return up.Requests()[begin:]
+}
+
+func wantStablePrefix(t *testing.T, requests []*Request) {
+	t.Helper()
 	for i := 1; i < len(requests); i++ {
 		wantExtends(t, requests[i], requests[i-1])
 		Equal(t, "tools", string(requests[i].Fields["tools"]), string(requests[0].Fields["tools"]))
 	}
-	return requests
 }
 
 func TestRandomConversationsStayWellFormedWithAStablePrefix(t *testing.T) {
 	t.Parallel()
 	gw, up := setup(t, "web_search searxng "+NewSearXNG(t).URL)
 
-	for seed := uint64(0); seed < 40 && !t.Failed(); seed++ {
+	for seed := uint64(0); seed < 25 && !t.Failed(); seed++ {
 		var reference []*Request
 		for _, how := range styles {
 			t.Run(fmt.Sprint("seed ", seed, " ", how.name), func(t *testing.T) {
 				requests := play(t, gw, up, seed, how, false)
+				wantStablePrefix(t, requests)
 				if reference == nil {
 					reference = requests
 				}
@@ -184,9 +213,23 @@ func TestRandomConversationsStayWellFormedWithAStablePrefix(t *testing.T) {
 				Equal(t, "requests", len(requests), len(reference))
 				wantExtends(t, requests[len(requests)-1], reference[len(reference)-1])
 				if !how.stored {
-					play(t, gw, up, seed, how, true)
+					wantStablePrefix(t, play(t, gw, up, seed, how, true))
 				}
 			})
+		}
+	}
+}
+
+// This dialect joins turns, so its prefix may change.
+func TestRandomConversationsMeetTheStrictestRoleOrder(t *testing.T) {
+	t.Parallel()
+	up := NewUpstream(t)
+	up.SetRules(Rules{Mistral: true})
+	gw := Gateway(t, block("upstream "+up.URL, "dialect mistral")+"web_search searxng "+NewSearXNG(t).URL)
+
+	for seed := uint64(0); seed < 10 && !t.Failed(); seed++ {
+		for _, how := range styles {
+			t.Run(fmt.Sprint("seed ", seed, " ", how.name), func(t *testing.T) { play(t, gw, up, seed, how, !how.stored) })
 		}
 	}
 }

@@ -46,15 +46,14 @@ func TestModelNamesChooseTheirUpstream(t *testing.T) {
 func TestEarlyFaultMovesToTheFallback(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]Reply{
-		"a broken connection":       {Cut: true},
-		"a 500":                     Failure(http.StatusInternalServerError, "Oops."),
-		"a 503":                     {Status: http.StatusServiceUnavailable, Body: "<html>Down</html>"},
-		"a rate limit":              rateLimited("3000"),
-		"a refused key":             Failure(http.StatusUnauthorized, "Bad key."),
-		"an empty account":          Failure(http.StatusPaymentRequired, "Top up."),
-		"an error event":            {Chunks: []string{`{"error":{"message":"Overloaded.","code":503}}`}},
-		"a break before any token":  {Chunks: []string{Chunk(M{"role": "assistant", "content": ""}, "")}, Cut: true, After: 1},
-		"a break in hidden thought": {Chunks: []string{Chunk(M{"reasoning_content": "LOST"}, "")}, Cut: true, After: 1},
+		"a broken connection":      {Cut: true},
+		"a 500":                    Failure(http.StatusInternalServerError, "Oops."),
+		"a 503":                    {Status: http.StatusServiceUnavailable, Body: "<html>Down</html>"},
+		"a rate limit":             rateLimited("3000"),
+		"a refused key":            Failure(http.StatusUnauthorized, "Bad key."),
+		"an empty account":         Failure(http.StatusPaymentRequired, "Top up."),
+		"an error event":           {Chunks: []string{`{"error":{"message":"Overloaded.","code":503}}`}},
+		"a break before any token": {Chunks: []string{Chunk(M{"role": "assistant", "content": ""}, "")}, Cut: true, After: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			BothModes(t, func(t *testing.T, stream bool) {

@@ -156,12 +156,15 @@ func (c *Caddy) TryReload(t testing.TB, sites string) error {
 	return nil
 }
 
-// Admin calls the admin API and returns the reply. A body is a Caddyfile.
+// Admin calls the admin API and returns the reply. A body is JSON or a Caddyfile.
 func (c *Caddy) Admin(t testing.TB, method, path, body string) string {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, "http://127.0.0.1"+path, strings.NewReader(body))
 	must(t, err)
 	req.Header.Set("Content-Type", "text/caddyfile")
+	if json.Valid([]byte(body)) {
+		req.Header.Set("Content-Type", "application/json")
+	}
 	req.Header.Set("Cache-Control", "must-revalidate")
 	resp, err := c.admin.Do(req)
 	must(t, err)
