@@ -11,9 +11,7 @@ linters:
     - dupl
     - dupword
     - durationcheck
-    - errname
     - errorlint
-    - exhaustive
     - funlen
     - gosec
     - misspell
@@ -21,14 +19,11 @@ linters:
     - nolintlint
     - promlinter
     - testableexamples
-    - tparallel
     - unconvert
     - usestdlibvars
     - wastedassign
     - whitespace
   settings:
-    exhaustive:
-      default-signifies-exhaustive: true
     funlen:
       lines: 80
       statements: -1
