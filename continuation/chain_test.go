@@ -160,7 +160,7 @@ func testOnlyNewBytes(w *world) {
 	for id, settings := range want {
 		w.equal("settings", string(w.load(w.b, id).Response().Settings), settings)
 	}
-	if size := w.chainSize(last); size > 5*settingsSize {
+	if size := last.chainSize.Load(); size > 3*settingsSize {
 		w.Errorf("40 turns with two sets of instructions take %d bytes", size)
 	}
 }

@@ -35,6 +35,7 @@ func (l *logSet) add(a address) int {
 
 // reference is what an item's id says of its place.
 type reference struct {
+	id         string
 	log        int
 	responseID string // empty in a conversation
 	index      int
@@ -50,7 +51,7 @@ func (l *logSet) addItem(id string) (reference, bool) {
 		responseID = ""
 		at, ok = conversationAt(conversationPrefix + stem)
 	}
-	return reference{l.add(at), responseID, index}, ok
+	return reference{id, l.add(at), responseID, index}, ok
 }
 
 // Items returns the items with these ids, in one round trip. It renews what holds
@@ -80,10 +81,10 @@ func (s *Store) Items(ctx context.Context, owner Owner, ids []string) ([]respons
 	items := make([]responses.Item, len(ids))
 	for i, r := range references {
 		var err error
-		if items[i], err = s.item(journals[r.log], r, ids[i]); err != nil {
+		if items[i], err = s.item(journals[r.log], r); err != nil {
 			return nil, err
 		}
-		if items[i].ID != ids[i] {
+		if items[i].ID != r.id {
 			return nil, s.counted(&MissingItemError{i})
 		}
 	}
@@ -91,9 +92,9 @@ func (s *Store) Items(ctx context.Context, owner Owner, ids []string) ([]respons
 }
 
 // item returns the zero Item if there is none in that place.
-func (s *Store) item(j *journal, r reference, id string) (responses.Item, error) {
+func (s *Store) item(j *journal, r reference) (responses.Item, error) {
 	if r.responseID == "" {
-		item, _ := j.content.(*conversation).item(id)
+		item, _ := j.content.(*conversation).item(r.id)
 		return item, nil
 	}
 	e := s.find(j, r.responseID)

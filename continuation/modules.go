@@ -98,23 +98,23 @@ func (Disk) CaddyModule() caddy.ModuleInfo {
 }
 
 // Provision implements caddy.Provisioner.
-func (d *Disk) Provision(caddy.Context) (err error) {
-	if d.dir, err = caddy.NewReplacer().ReplaceOrErr(d.Dir, true, true); err != nil {
+func (s *Disk) Provision(caddy.Context) (err error) {
+	if s.dir, err = caddy.NewReplacer().ReplaceOrErr(s.Dir, true, true); err != nil {
 		return fmt.Errorf("dir: %w", err)
 	}
-	if d.dir == "" {
+	if s.dir == "" {
 		return errors.New("dir is required")
 	}
 	return nil
 }
 
 // Open implements Provider.
-func (d *Disk) Open(name string) (*Store, error) {
-	backend, err := openDisk(d.dir)
+func (s *Disk) Open(name string) (*Store, error) {
+	backend, err := openDisk(s.dir)
 	if err != nil {
 		return nil, err
 	}
-	return d.open(name, backend, 0)
+	return s.open(name, backend, 0)
 }
 
 // Shared implements Provider.
