@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"sync"
@@ -17,99 +18,126 @@ import (
 // frameSink sends each event as a WebSocket message.
 type frameSink struct {
 	conn *websocket.Conn
-	wire corkedConn
-	// buffer holds the events that wait, and ends where each of them ends.
-	buffer *bufpool.Buffer
-	ends   []int
+	wire *wire
+	// event is where events are built, from the first of a burst to its flush.
+	event *bufpool.Buffer
+	// err is the first failure, after which the socket is of no use.
+	err error
 }
 
 // Begin implements [turn.Sink].
 func (s *frameSink) Begin(string) []byte {
-	if s.buffer == nil {
-		s.buffer = replyBuffers.Get()
+	if s.event == nil {
+		s.event = replyBuffers.Get()
+		s.wire.cork()
 	}
-	return s.buffer.Bytes
+	return s.event.Bytes[:0]
 }
 
 // End implements [turn.Sink].
-func (s *frameSink) End(buf []byte) { s.buffer.Bytes, s.ends = buf, append(s.ends, len(buf)) }
+func (s *frameSink) End(event []byte) {
+	if s.event.Bytes = event; s.err == nil {
+		s.err = s.conn.Write(context.Background(), websocket.MessageText, event)
+	}
+}
 
 // Flush implements [turn.Sink]. It blocks while the client does not read, which
 // in turn stops the reading of the upstream.
-func (s *frameSink) Flush() (err error) {
-	if s.buffer == nil {
-		return nil
+func (s *frameSink) Flush() error {
+	if s.event != nil {
+		replyBuffers.Put(s.event)
+		s.event, s.err = nil, cmp.Or(s.err, s.wire.uncork())
 	}
-	s.wire.cork()
-	start := 0
-	for _, end := range s.ends {
-		if err == nil {
-			err = s.conn.Write(context.Background(), websocket.MessageText, s.buffer.Bytes[start:end])
-		}
-		start = end
-	}
-	replyBuffers.Put(s.buffer)
-	s.buffer, s.ends = nil, s.ends[:0]
-	return cmp.Or(s.wire.uncork(), err)
+	return s.err
 }
 
-// corkedConn makes a burst of messages one write, where the library would make
-// one for each. It also sets the write deadline: Caddy's end at a hijack.
-type corkedConn struct {
+// maxHeldControl bounds the pongs that a client can ask for without reading.
+const maxHeldControl = 64 << 10
+
+var errUnreadPongs = errors.New("the client pings but does not read")
+
+// wire is a socket's connection. It makes a burst of messages one write, where
+// the library would make one for each, and it sets the deadlines, since Caddy's
+// end at a hijack.
+type wire struct {
 	net.Conn
-	mu   sync.Mutex
+	mu sync.Mutex
+	// held is what waits to be sent, or nil if writes go straight through.
 	held *bufpool.Buffer
+	// sending says that a burst is on its way, so only control frames can come.
+	sending bool
 }
 
-func (c *corkedConn) cork() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.held = replyBuffers.Get()
-}
-
-func (c *corkedConn) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.held == nil {
-		return len(p), c.send(p)
+// Read takes any bytes for a sign of life, since a pong cannot overtake a long
+// frame that the client is still sending.
+func (w *wire) Read(p []byte) (int, error) {
+	if err := w.SetReadDeadline(time.Now().Add(socketPingEvery + socketPatience)); err != nil {
+		return 0, err
 	}
-	c.held.Bytes = append(c.held.Bytes, p...)
+	return w.Conn.Read(p)
+}
+
+// Write never waits behind a burst: the library closes a socket whose ping or
+// pong takes five seconds to write, and a slow reader is due more patience.
+func (w *wire) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.held == nil:
+		return w.send(p)
+	case w.sending && len(w.held.Bytes) > maxHeldControl:
+		return 0, errUnreadPongs
+	}
+	w.held.Bytes = append(w.held.Bytes, p...)
 	return len(p), nil
 }
 
-func (c *corkedConn) uncork() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	err := c.send(c.held.Bytes)
-	replyBuffers.Put(c.held)
-	c.held = nil
-	return err
+func (w *wire) cork() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.held = replyBuffers.Get()
 }
 
-func (c *corkedConn) send(p []byte) error {
-	if err := c.SetWriteDeadline(time.Now().Add(socketTiming.patience)); err != nil {
-		return err
+// uncork sends what is held, and whatever joins it meanwhile.
+func (w *wire) uncork() (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.held.Bytes) > 0 && err == nil {
+		burst := w.held
+		w.held, w.sending = replyBuffers.Get(), true
+		w.mu.Unlock()
+		_, err = w.send(burst.Bytes)
+		replyBuffers.Put(burst)
+		w.mu.Lock()
 	}
-	_, err := c.Conn.Write(p)
+	replyBuffers.Put(w.held)
+	w.held, w.sending = nil, false
 	return err
 }
 
-// hijackerOf returns a writer whose hijacked connection writes through the cork.
-func (s *frameSink) hijackerOf(w http.ResponseWriter) http.ResponseWriter {
-	return corkingHijacker{w, &s.wire}
+// send closes the connection if it fails, since nothing can follow half a frame.
+func (w *wire) send(p []byte) (n int, err error) {
+	if err = w.SetWriteDeadline(time.Now().Add(socketPatience)); err == nil {
+		n, err = w.Conn.Write(p)
+	}
+	if err != nil {
+		_ = w.Close()
+	}
+	return n, err
 }
 
-type corkingHijacker struct {
+// wiredWriter puts a wire around the connection that is hijacked from it.
+type wiredWriter struct {
 	http.ResponseWriter
-	wire *corkedConn
+	wire *wire
 }
 
-func (h corkingHijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	conn, buffered, err := http.NewResponseController(h.ResponseWriter).Hijack()
+func (w wiredWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err != nil {
 		return nil, nil, err
 	}
-	h.wire.Conn = conn
-	buffered.Writer.Reset(h.wire)
-	return conn, buffered, nil
+	w.wire.Conn = conn
+	buffered.Writer.Reset(w.wire)
+	return w.wire, buffered, nil
 }

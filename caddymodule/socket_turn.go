@@ -1,0 +1,112 @@
+package caddymodule
+
+import (
+	"context"
+	"math"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
+)
+
+const (
+	createFrame    = "response.create"
+	interruptFrame = "response.interrupt"
+)
+
+// answer gives a frame a response's events or one error, and leaves the last of
+// them to be flushed.
+func (s *socket) answer(ctx context.Context, f frame) {
+	defer f.ticket.Release()
+	caller := s.call.Caller
+	caller.RequestID, caller.Memory = newRequestID(), &s.memory
+
+	q, err := s.decode(f)
+	continuing := s.memory.Last != nil && s.memory.Last.ID() == q.PreviousID && q.FrameType == createFrame
+	if continuing {
+		s.held.Release() // the turn counts the whole context itself
+	}
+	var response *responses.Response
+	if err != nil {
+		err = s.handler.gateway.Refuse(caller, err)
+	} else {
+		response, err = s.run(ctx, caller, q, f.ticket)
+	}
+	switch {
+	case q.FrameType == interruptFrame:
+		s.refuseInterrupt(f.body, responses.AsError(err))
+	case response == nil:
+		s.sendError(caller.RequestID, responses.AsError(err))
+	}
+
+	f.ticket.Release() // to make room for the memory
+	if continuing && err != nil || s.held.Hold(int64(s.memory.Length)) != nil {
+		s.forget()
+	}
+}
+
+func (s *socket) forget() {
+	s.memory = turn.Memory{}
+	s.held.Release()
+}
+
+// decode always returns a request, which after a fault holds what could be read.
+func (s *socket) decode(f frame) (*responses.Request, error) {
+	if f.err != nil {
+		return new(responses.Request), f.err
+	}
+	q, err := responses.DecodeRequest(f.body, s.handler.Limits.maxElements())
+	switch {
+	case q.FrameType != "" && q.FrameType != createFrame:
+		return q, responses.Invalid("type", "unsupported_event_type", "frames of type %.64q are not supported; send %s", q.FrameType, createFrame)
+	case err != nil:
+		return q, err
+	case q.FrameType == "":
+		return q, responses.Invalid("type", "missing_required_parameter", "a frame needs the type %s", createFrame)
+	case q.Background:
+		return q, responses.Invalid("background", "unsupported_parameter", "a background response cannot be made on a WebSocket")
+	}
+	q.Stream = true
+	return q, f.ticket.Begin()
+}
+
+func (s *socket) run(ctx context.Context, caller turn.Caller, q *responses.Request, ticket *turn.Ticket) (*responses.Response, error) {
+	t, err := s.handler.gateway.Prepare(ctx, caller, q, ticket)
+	if err != nil {
+		return nil, err
+	}
+	streams := &s.handler.life.shared.streams
+	streams.Add(1)
+	defer streams.Add(-1)
+	return t.Run(ctx, &s.events)
+}
+
+// sendError sends what would be an HTTP error. Codex reads its headers, and
+// gives up on a 429 that has no Retry-After.
+func (s *socket) sendError(requestID string, err *responses.Error) {
+	w := rawjson.Writer{Buf: s.events.Begin("error")}
+	w.Raw(`{"type":"error","status":`).Int(int64(err.Status)).Key("request_id").String(requestID)
+	if err.RetryAfter > 0 {
+		w.Key("headers").Raw(`{"retry-after":"`).Int(int64(math.Ceil(err.RetryAfter.Seconds()))).Raw(`"}`)
+	}
+	err.Write(w.Key("error"))
+	s.events.End(w.Raw("}").Buf)
+}
+
+// refuseInterrupt uses the event made for that. Codex waits for no answer to an
+// interrupt, and would take a plain error for the answer to its next request.
+func (s *socket) refuseInterrupt(body []byte, err *responses.Error) {
+	var responseID string
+	r := rawjson.NewReader(body)
+	r.Object(func(key []byte) {
+		if string(key) == "response_id" {
+			responseID = r.String()
+		} else {
+			r.Skip()
+		}
+	})
+	const failed = interruptFrame + ".failed"
+	w := rawjson.Writer{Buf: s.events.Begin(failed)}
+	err.Write(w.Raw(`{"type":`).String(failed).Key("response_id").String(responseID).Key("error"))
+	s.events.End(w.Raw("}").Buf)
+}
