@@ -1,0 +1,2 @@
+// Package websocket tests WebSocket mode through a real Caddy.
+package websocket
