@@ -70,7 +70,7 @@ func says(text string) move {
 	}
 }
 
-// calls calls the tool whose name ends in name, whatever its namespace.
+// calls uses the tool whose name ends in name, whatever its namespace.
 func calls(name string, arguments harness.M) move {
 	return func(t *testing.T, request *harness.Request) harness.Reply {
 		reply := harness.Calling(declared(t, request, name).Function.Name, string(harness.JSON(arguments)))

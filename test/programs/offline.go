@@ -12,8 +12,8 @@ import (
 // offlineMarker tells the copy of the test binary that it is the copy.
 const offlineMarker = "RESPONSES_GATEWAY_TEST_OFFLINE"
 
-// notOffline says why this process can still reach the network, if it can.
-var notOffline = errors.New("TestMain does not call programs.RunOffline")
+// errOnline says why this process can still reach the network, if it can.
+var errOnline = errors.New("TestMain does not call programs.RunOffline")
 
 // RunOffline runs a package's tests in a network namespace that has only
 // loopback, so that a real program cannot call its maker. It returns the exit
@@ -25,7 +25,7 @@ var notOffline = errors.New("TestMain does not call programs.RunOffline")
 // stops those that need one.
 func RunOffline(m *testing.M) int {
 	if os.Getenv(offlineMarker) != "" {
-		notOffline = raiseLoopback()
+		errOnline = raiseLoopback()
 		return m.Run()
 	}
 
@@ -36,7 +36,7 @@ func RunOffline(m *testing.M) int {
 	tests := exec.Command(os.Args[0], os.Args[1:]...)
 	tests.Env = append(os.Environ(), offlineMarker+"=true")
 	tests.Stdin, tests.Stdout, tests.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if notOffline = startInNamespace(tests); notOffline != nil {
+	if errOnline = startInNamespace(tests); errOnline != nil {
 		return m.Run()
 	}
 	if err := tests.Wait(); err != nil {
@@ -50,7 +50,7 @@ func RunOffline(m *testing.M) int {
 // off from the network.
 func RequireOffline(t testing.TB) {
 	t.Helper()
-	if notOffline != nil {
-		Missing(t, "this test needs a loopback-only network namespace: %v", notOffline)
+	if errOnline != nil {
+		Missing(t, "this test needs a loopback-only network namespace: %v", errOnline)
 	}
 }
