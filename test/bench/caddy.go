@@ -36,36 +36,44 @@ func caddyIfChild() {
 // caddy is a server in a child process.
 type caddy struct {
 	target
+	// identity, if set, is a certificate and key that it serves and trusts.
+	identity []byte
+
 	dir string
 	cmd *exec.Cmd
 }
 
-const caddyfile = "{\nadmin unix/%s\nauto_https off\ndefault_bind fd/3 {\nprotocols h1\n}\n}\nhttp:// {\n%s\n}\n"
+const caddyfile = "{\nadmin unix/%s\nauto_https off\ndefault_bind fd/3 {\nprotocols h1 h2\n}\n}\n%s:// {\n%s\n}\n"
 
-// startCaddy serves a site from one core.
-func startCaddy(core int, name, site string) (*caddy, error) {
-	dir, err := os.MkdirTemp("", "bench")
-	if err != nil {
-		return nil, err
+// start serves a site from one core.
+func (c *caddy) start(core int, site string) (err error) {
+	if c.dir, err = os.MkdirTemp("", "bench"); err != nil {
+		return err
 	}
-	c := &caddy{target: target{name: name, key: benchKey}, dir: dir}
-	if err := c.start(core, site); err != nil {
-		log, _ := os.ReadFile(filepath.Join(dir, "log"))
+	if err := c.serve(core, site); err != nil {
+		log, _ := os.ReadFile(filepath.Join(c.dir, "log"))
 		c.stop()
-		return nil, fmt.Errorf("starting the %s: %w\n%s", name, err, log)
+		return fmt.Errorf("starting the %s: %w\n%s", c.name, err, log)
 	}
-	return c, nil
+	return nil
 }
 
-func (c *caddy) start(core int, site string) error {
-	if err := os.WriteFile(filepath.Join(c.dir, "Caddyfile"), fmt.Appendf(nil, caddyfile, c.adminSocket(), site), 0o600); err != nil {
+func (c *caddy) serve(core int, site string) error {
+	scheme := "http"
+	if c.identity != nil {
+		scheme, site = "https", "tls identity.pem identity.pem\n"+site
+	}
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(c.dir, "Caddyfile"), fmt.Appendf(nil, caddyfile, c.adminSocket(), scheme, site), 0o600),
+		os.WriteFile(filepath.Join(c.dir, "identity.pem"), c.identity, 0o600),
+	); err != nil {
 		return err
 	}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return err
 	}
-	c.url = "http://" + listener.Addr().String() + "/v1"
+	c.url = scheme + "://" + listener.Addr().String() + "/v1"
 	socket, err := listener.File()
 	if err = errors.Join(err, listener.Close()); err != nil {
 		return err
@@ -74,7 +82,8 @@ func (c *caddy) start(core int, site string) error {
 		return err
 	}
 	// The socket is listening already, so this waits for Caddy to serve or to exit.
-	resp, err := (&http.Client{Timeout: requestTimeout}).Get(c.url)
+	// Any answer will do, even a refusal of plain HTTP.
+	resp, err := (&http.Client{Timeout: requestTimeout}).Get("http://" + listener.Addr().String())
 	if err != nil {
 		return err
 	}
@@ -93,7 +102,7 @@ func (c *caddy) spawn(core int, socket *os.File) error {
 	defer log.Close()
 	cmd := exec.Command(self, "run", "--config", "Caddyfile")
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = c.dir, log, []*os.File{socket}
-	cmd.Env = []string{childVariable + "=1", "HOME=" + c.dir}
+	cmd.Env = []string{childVariable + "=1", "HOME=" + c.dir, "SSL_CERT_FILE=identity.pem"}
 	if _, err := cmd.StdinPipe(); err != nil {
 		return err
 	}

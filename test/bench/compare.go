@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,98 +21,125 @@ type bench struct {
 	progress io.Writer
 }
 
+const (
+	proxySite   = "reverse_proxy $UPSTREAM {\ntransport http {\nkeepalive_idle_conns_per_host 1024\n}\n}"
+	gatewaySite = "responses_auth {\nbench " + benchKey + "\n}\nresponses_gateway {\nupstream $UPSTREAM/v1\n%s\n}"
+)
+
 // compare measures one workload, on new servers so that no earlier workload's
 // heap counts.
 func (b *bench) compare(ctx context.Context, w workload) (result, error) {
+	fmt.Fprintf(b.progress, "%s: %s, %d clients\n", w.name, w.about, w.clients)
 	b.fake.script.Store(w.reply.script())
-	proxy, err := startCaddy(b.core, "proxy", fmt.Sprintf(proxySite, b.fake.address))
+	proxy, err := b.start(w, proxyName, proxySite)
 	if err != nil {
 		return result{}, err
 	}
 	defer proxy.stop()
-	proxy.chat = true
-	gateway, err := startCaddy(b.core, "gateway", fmt.Sprintf(gatewaySite, benchKey, b.fake.address, w.config))
+	gateway, err := b.start(w, gatewayName, fmt.Sprintf(gatewaySite, w.config))
 	if err != nil {
 		return result{}, err
 	}
 	defer gateway.stop()
 
-	chatBody, err := b.equivalent(ctx, w, gateway.target)
+	loads, err := b.loads(ctx, w, proxy.target, gateway.target)
 	if err != nil {
 		return result{}, err
 	}
-	loads := []*load{newLoad(w, proxy.target, chatBody), b.responsesLoad(w, gateway.target)}
-	if b.other.url != "" {
-		loads = append(loads, b.responsesLoad(w, b.other))
-	}
-	measured, err := b.alternate(ctx, loads)
+	samples, err := b.alternate(ctx, loads)
 	if err == nil && b.profileDir != "" {
 		err = b.profile(ctx, gateway, loads[1])
 	}
-	return result{w, measured}, err
+	return result{w, samples}, err
 }
 
-const (
-	proxySite   = "reverse_proxy %s {\ntransport http {\nkeepalive_idle_conns_per_host 1024\n}\n}"
-	gatewaySite = "responses_auth {\nbench %s\n}\nresponses_gateway {\nupstream http://%s/v1\n%s\n}"
-)
-
-func (b *bench) build(build func() request) request {
-	r := build()
-	r.Model = b.model
-	return r
-}
-
-func (b *bench) responsesLoad(w workload, t target) *load {
-	r := b.build(w.request)
-	l := newLoad(w, t, encode(r))
-	if w.session != nil {
-		l.session = func(ctx context.Context, c *client) error { return w.session(ctx, c, r) }
+func (b *bench) start(w workload, name, site string) (*caddy, error) {
+	site = strings.NewReplacer("$UPSTREAM", b.fake.url(w.secure), "$REDIS", b.redis).Replace(site)
+	c := &caddy{target: target{name: name, key: benchKey, chat: name == proxyName}}
+	if w.secure {
+		c.identity = b.fake.identity
 	}
-	return l
+	return c, c.start(b.core, site)
 }
 
-// equivalent returns the chat request that the gateway makes of the workload.
-func (b *bench) equivalent(ctx context.Context, w workload, gateway target) ([]byte, error) {
-	if w.baseline != nil {
-		w.request = w.baseline
-	}
-	w.clients = 1
-	body := encode(b.build(w.request))
-	b.fake.captured.Store(nil)
-	if _, err := newLoad(w, gateway, body).run(ctx, 0, 1); err != nil {
+// loads returns the workload for the proxy, for the gateway, and for any further targets.
+func (b *bench) loads(ctx context.Context, w workload, proxy, gateway target) ([]*load, error) {
+	ours, chatBody, err := b.responsesLoad(ctx, w, gateway)
+	if err != nil {
 		return nil, err
 	}
-	chatBody := b.fake.captured.Load()
-	if chatBody == nil {
-		return nil, errors.New("the gateway answered without the upstream")
+	fmt.Fprintf(b.progress, "  the equivalent chat request is %d bytes\n", len(chatBody))
+	loads := []*load{newLoad(w, proxy, b.fake.trust).repeat(chatBody), ours}
+	if w.latency {
+		loads = append(loads, newLoad(w, target{name: directName, url: b.fake.url(w.secure) + "/v1", chat: true}, b.fake.trust).repeat(chatBody))
 	}
-	fmt.Fprintf(b.progress, "%s: %s (the proxy's request is %d bytes, made from %d)\n", w.name, w.about, len(*chatBody), len(body))
-	return *chatBody, nil
+	// Another gateway cannot be given a row's configuration.
+	if b.other.url == "" || w.config != "" || w.secure {
+		return loads, nil
+	}
+	theirs, _, err := b.responsesLoad(ctx, w, b.other)
+	if err != nil {
+		fmt.Fprintln(b.progress, "  leaving out the other gateway:", err)
+		return loads, nil
+	}
+	return append(loads, theirs), nil
+}
+
+// responsesLoad prepares a gateway's load, and tries it. It also returns the
+// last chat request that the gateway made of it.
+func (b *bench) responsesLoad(ctx context.Context, w workload, gateway target) (*load, []byte, error) {
+	l, r := newLoad(w, gateway, b.fake.trust), w.request()
+	r.Model = b.model
+	if w.prepare != nil {
+		if err := w.prepare(ctx, l.newClient(), &r); err != nil {
+			return nil, nil, err
+		}
+	}
+	l.repeat(compress(w.encoding, encode(r)))
+	trial := l.session
+	if w.session != nil {
+		l.session = func(ctx context.Context, c *client) error { return w.session(ctx, c, r) }
+		if err := l.session(ctx, l.newClient()); err != nil {
+			return nil, nil, err
+		}
+	}
+	if w.baseline != nil {
+		baseline := w.baseline()
+		baseline.Model = b.model
+		trial = func(ctx context.Context, c *client) error { return c.send(ctx, encode(baseline)) }
+	}
+	b.fake.captured.Store(new([]byte))
+	err := trial(ctx, l.newClient())
+	return l, *b.fake.captured.Swap(nil), err
 }
 
 // alternate gives each load a turn in each round, so that a busy spell on the
 // machine falls on all alike.
-func (b *bench) alternate(ctx context.Context, loads []*load) ([]series, error) {
-	measured := make([]series, len(loads))
+func (b *bench) alternate(ctx context.Context, loads []*load) (map[string][]sample, error) {
 	for _, l := range loads {
+		defer l.http.CloseIdleConnections()
+		// Paced runs are long enough to warm themselves up.
+		if l.workload.reply.pace > 0 {
+			continue
+		}
 		if _, err := l.run(ctx, b.duration/4, b.maxRequests); err != nil {
 			return nil, fmt.Errorf("warming up: %w", err)
 		}
 	}
+	samples := map[string][]sample{}
 	for round := range b.rounds {
 		fmt.Fprintf(b.progress, "  round %d/%d", round+1, b.rounds)
-		for i, l := range loads {
+		for _, l := range loads {
 			s, err := l.run(ctx, b.duration, b.maxRequests)
 			if err != nil {
 				return nil, err
 			}
-			measured[i] = append(measured[i], s)
-			fmt.Fprintf(b.progress, "  %s %s (%d requests)", l.target.name, milliseconds(s.cpu), s.requests)
+			samples[l.target.name] = append(samples[l.target.name], s)
+			fmt.Fprintf(b.progress, "  %s %s (%d requests)", l.target.name, milliseconds(cpu(s)), s.requests)
 		}
 		fmt.Fprintln(b.progress)
 	}
-	return measured, nil
+	return samples, nil
 }
 
 // profile takes a run of its own, since profiling costs CPU.

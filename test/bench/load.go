@@ -1,106 +1,55 @@
 package main
 
 import (
-	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"net/http"
-	"regexp"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-const (
-	benchKey       = "bench-key"
-	requestTimeout = time.Minute
-)
-
-// target is a server under load.
-type target struct {
-	name, url, key string
-	pids           []int
-	// chat marks the proxy, which speaks Chat Completions.
-	chat bool
-}
-
-// client is one of a workload's clients.
-type client struct {
-	target    target
-	http      *http.Client
-	completed *atomic.Int64
-	reply     bytes.Buffer
-}
-
-// send makes one request, and counts it if the whole answer came.
-func (c *client) send(ctx context.Context, body []byte) error {
-	path, ending := "/responses", `"completed"`
-	if c.target.chat {
-		path, ending = "/chat/completions", `"stop"`
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.target.url+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Authorization", "Bearer "+c.target.key)
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	c.reply.Reset()
-	if _, err := c.reply.ReadFrom(resp.Body); err != nil {
-		return err
-	}
-	reply := c.reply.Bytes()
-	holds := func(text string) bool { return bytes.Contains(reply, []byte(text)) }
-	if resp.StatusCode != http.StatusOK || !holds(lastToken) || !holds(ending) || holds("response.failed") {
-		return fmt.Errorf("%s gave no whole answer: status %d, ending in %q", c.target.name, resp.StatusCode, reply[max(0, len(reply)-300):])
-	}
-	c.completed.Add(1)
-	return nil
-}
-
-var firstID = regexp.MustCompile(`"id":\s*"([^"]+)"`)
-
-// responseID is the id in the last reply.
-func (c *client) responseID() (string, error) {
-	match := firstID.FindSubmatch(c.reply.Bytes())
-	if match == nil {
-		return "", errors.New(c.target.name + " gave no response id")
-	}
-	return string(match[1]), nil
-}
+// maxIdle keeps the idle connections of all loads within a process's descriptors.
+const maxIdle = 1024
 
 // load is a workload aimed at one target.
 type load struct {
 	workload workload
 	target   target
 	http     *http.Client
-	session  func(context.Context, *client) error
+	// session is what each client repeats.
+	session func(context.Context, *client) error
+	// idleMemory is the target's resident size before any load.
+	idleMemory int64
 }
 
-func newLoad(w workload, t target, body []byte) *load {
-	return &load{
-		workload: w, target: t,
-		http: &http.Client{
-			Timeout:       requestTimeout,
-			Transport:     &http.Transport{MaxIdleConnsPerHost: w.clients, DisableCompression: true},
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
-		session: func(ctx context.Context, c *client) error { return c.send(ctx, body) },
-	}
+func newLoad(w workload, t target, trust *tls.Config) *load {
+	transport := &http.Transport{MaxIdleConnsPerHost: maxIdle, DisableCompression: true, TLSClientConfig: trust.Clone(), ForceAttemptHTTP2: true}
+	return &load{workload: w, target: t, idleMemory: residentBytes(t.pids), http: &http.Client{
+		Timeout:       requestTimeout,
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
 }
+
+func (l *load) repeat(body []byte) *load {
+	l.session = func(ctx context.Context, c *client) error { return c.send(ctx, body) }
+	return l
+}
+
+func (l *load) newClient() *client { return &client{load: l, completed: new(atomic.Int64)} }
 
 // sample is the outcome of one run.
 type sample struct {
 	requests int64
 	// cpu is the target's user and system time per request.
-	cpu        time.Duration
-	peakMemory int64
+	cpu                    time.Duration
+	idleMemory, peakMemory int64
+	// waits holds the times to a first token, in order.
+	waits []time.Duration
 }
 
 // run lets every client repeat its session, at least once, until the duration
@@ -115,12 +64,13 @@ func (l *load) run(ctx context.Context, duration time.Duration, maxRequests int6
 	// Paced clients are spread over one answer, or their tokens would come in bursts.
 	spread := l.workload.reply.pace * time.Duration(l.workload.reply.tokens)
 	deadline := time.Now().Add(spread + duration)
-	for i := range l.workload.clients {
+	clients := make([]client, l.workload.clients)
+	for i := range clients {
+		clients[i] = client{load: l, completed: &completed}
 		group.Go(func() error {
-			time.Sleep(spread * time.Duration(i) / time.Duration(l.workload.clients))
-			c := &client{target: l.target, http: l.http, completed: &completed}
+			time.Sleep(spread * time.Duration(i) / time.Duration(len(clients)))
 			for {
-				if err := l.session(running, c); err != nil || time.Now().After(deadline) || completed.Load() >= maxRequests {
+				if err := l.session(running, &clients[i]); err != nil || time.Now().After(deadline) || completed.Load() >= maxRequests {
 					return err
 				}
 			}
@@ -130,8 +80,14 @@ func (l *load) run(ctx context.Context, duration time.Duration, maxRequests int6
 	go func() { peak <- peakMemory(running, l.target.pids) }()
 	err = group.Wait()
 	after, cpuErr := cpuTime(l.target.pids)
-	requests := completed.Load()
-	return sample{requests, (after - before) / time.Duration(max(requests, 1)), <-peak}, errors.Join(err, cpuErr)
+
+	s := sample{requests: completed.Load(), idleMemory: l.idleMemory, peakMemory: <-peak}
+	s.cpu = (after - before) / time.Duration(max(s.requests, 1))
+	for i := range clients {
+		s.waits = append(s.waits, clients[i].waits...)
+	}
+	slices.Sort(s.waits)
+	return s, errors.Join(err, cpuErr)
 }
 
 // peakMemory watches the resident size until ctx ends.

@@ -7,6 +7,9 @@
 // figure is the median of its rounds. Everything stays on loopback. It needs
 // Linux.
 //
+// The main set of workloads has targets. The wide set, "-workloads wide", times
+// each feature at its usual size and at ten times that.
+//
 // To measure another gateway too, start it pinned to the last core with
 // http://127.0.0.1:9900/v1 as its chat upstream, and run:
 //
@@ -35,7 +38,9 @@ type options struct {
 	duration    time.Duration
 	maxRequests int64
 	profileDir  string
+	chartFile   string
 	upstream    string
+	redis       string
 	model       string
 	other       target
 }
@@ -64,29 +69,41 @@ func run(ctx context.Context, args []string, table, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer upstream.server.Close()
-	fmt.Fprintf(progress, "servers on core %d, upstream at %s\n", core, upstream.address)
+	defer upstream.close()
+	fmt.Fprintf(progress, "servers on core %d, upstream at %s\n", core, upstream.url(false))
 
 	b := bench{options: opts, core: core, fake: upstream, progress: progress}
 	var results []result
 	for _, w := range opts.workloads {
+		if opts.redis == "" && strings.Contains(w.config, "$REDIS") {
+			fmt.Fprintf(progress, "%s: left out, since there is no -redis\n", w.name)
+			continue
+		}
 		measured, err := b.compare(ctx, w)
 		if err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
+			return errors.Join(fmt.Errorf("%s: %w", w.name, err), report(table, results))
 		}
 		results = append(results, measured)
 	}
-	return report(table, results)
+	if opts.chartFile != "" {
+		err = os.WriteFile(opts.chartFile, chart(results), 0o600)
+	}
+	return errors.Join(err, report(table, results))
 }
 
 func parseOptions(args []string) (options, error) {
-	opts := options{workloads: workloads, other: target{name: "other"}}
+	opts := options{workloads: mainSet, other: target{name: otherName}}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.Func("workloads", "comma-separated `names` (default all):"+describeWorkloads(), opts.setWorkloads)
+	flags.Func("workloads", "comma-separated `names` or globs, or the set main (the default) or wide:"+describeWorkloads(), func(patterns string) (err error) {
+		opts.workloads, err = selectWorkloads(patterns)
+		return err
+	})
 	flags.IntVar(&opts.rounds, "rounds", 5, "runs per workload and server")
 	flags.DurationVar(&opts.duration, "duration", 3*time.Second, "how long a run starts new requests")
 	flags.Int64Var(&opts.maxRequests, "max-requests", 200_000, "requests after which a run ends early")
 	flags.StringVar(&opts.profileDir, "profile", "", "`folder` for a CPU profile of the gateway per workload, from an extra run")
+	flags.StringVar(&opts.chartFile, "chart", "", "SVG `file` for a chart of the CPU table")
+	flags.StringVar(&opts.redis, "redis", "", "loopback `URL` of a scratch Redis, for the rows that store in it")
 	flags.StringVar(&opts.upstream, "upstream", "127.0.0.1:0", "loopback `address` of the fake upstream")
 	flags.StringVar(&opts.model, "model", "bench", "model that the requests name")
 	flags.StringVar(&opts.other.url, "other", "", "loopback base `URL` of another gateway to measure")
@@ -107,27 +124,15 @@ func parseOptions(args []string) (options, error) {
 		return opts, errors.New("-rounds, -duration and -max-requests must be positive")
 	case (opts.other.url == "") != (opts.other.pids == nil):
 		return opts, errors.New("-other and -other-pid go together")
-	case !isLoopback("http://" + opts.upstream), opts.other.url != "" && !isLoopback(opts.other.url):
-		return opts, errors.New("-upstream and -other must be loopback addresses")
+	case !isLoopback("http://" + opts.upstream), opts.other.url != "" && !isLoopback(opts.other.url), opts.redis != "" && !isLoopback(opts.redis):
+		return opts, errors.New("-upstream, -other and -redis must be loopback addresses")
 	}
 	return opts, nil
 }
 
-func (o *options) setWorkloads(names string) error {
-	o.workloads = nil
-	for name := range strings.SplitSeq(names, ",") {
-		at := slices.IndexFunc(workloads, func(w workload) bool { return w.name == strings.TrimSpace(name) })
-		if at < 0 {
-			return fmt.Errorf("no workload is named %q", name)
-		}
-		o.workloads = append(o.workloads, workloads[at])
-	}
-	return nil
-}
-
 func describeWorkloads() string {
 	var text strings.Builder
-	for _, w := range workloads {
+	for _, w := range slices.Concat(mainSet, wideSet()) {
 		fmt.Fprintf(&text, "\n  %s: %s, %d clients", w.name, w.about, w.clients)
 	}
 	return text.String()

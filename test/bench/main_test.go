@@ -1,8 +1,11 @@
 package main
 
 import (
+	"encoding/xml"
+	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -23,7 +26,7 @@ func TestRequestsHaveTheirStatedSizes(t *testing.T) {
 }
 
 func TestOnlyLoopbackIsLoaded(t *testing.T) {
-	for _, args := range []string{"-other http://example.com/v1 -other-pid 1", "-upstream 0.0.0.0:0", "-upstream :0"} {
+	for _, args := range []string{"-other http://example.com/v1 -other-pid 1", "-upstream 0.0.0.0:0", "-upstream :0", "-redis redis://example.com"} {
 		if _, err := parseOptions(strings.Fields(args)); err == nil {
 			t.Errorf("%s was accepted", args)
 		}
@@ -34,13 +37,19 @@ func TestShortRunPrintsEachRow(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the benchmark needs Linux")
 	}
+	const names = "small,agent,custom,sealed,citations,zstd,tls,background,disk-10"
+	chartFile := filepath.Join(t.TempDir(), "chart.svg")
 	var table strings.Builder
-	if err := run(t.Context(), strings.Fields("-workloads small,agent -rounds 1 -max-requests 1"), &table, io.Discard); err != nil {
+	if err := run(t.Context(), []string{"-workloads", names, "-rounds", "1", "-max-requests", "1", "-chart", chartFile}, &table, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"small", "agent"} {
-		if !regexp.MustCompile(`(?m)^` + name + ` +[\d.]+ ms +[\d.]+ ms +[\d.]+x`).MatchString(table.String()) {
-			t.Errorf("no figures for %s in:\n%s", name, &table)
+	svg, err := os.ReadFile(chartFile)
+	if err = errors.Join(err, xml.Unmarshal(svg, new(struct{}))); err != nil {
+		t.Fatal(err)
+	}
+	for name := range strings.SplitSeq(names, ",") {
+		if !regexp.MustCompile(`(?m)^`+name+` +[\d.]+ ms +[\d.]+ ms +[\d.]+x`).MatchString(table.String()) || !strings.Contains(string(svg), ">"+name+"<") {
+			t.Errorf("no figures for %s in:\n%s\n%s", name, &table, svg)
 		}
 	}
 }

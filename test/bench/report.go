@@ -8,83 +8,107 @@ import (
 	"time"
 )
 
-// series holds one server's samples, a round each.
-type series []sample
+// The targets of a workload. Going to the upstream directly is the base for latency.
+const (
+	proxyName   = "proxy"
+	gatewayName = "gateway"
+	otherName   = "other"
+	directName  = "upstream"
+)
 
-// result has the series of the proxy, the gateway and any other gateway.
+// result holds each target's samples, a round each.
 type result struct {
 	workload workload
-	series   []series
+	samples  map[string][]sample
 }
 
-func (s series) median(of func(sample) float64) float64 {
+// quantity reads one figure from a sample.
+type quantity func(sample) float64
+
+func cpu(s sample) float64    { return float64(s.cpu) }
+func memory(s sample) float64 { return float64(s.peakMemory) }
+
+func firstTokenAt(percentile int) quantity {
+	return func(s sample) float64 { return float64(s.waits[(len(s.waits)-1)*percentile/100]) }
+}
+
+func (r result) median(target string, of quantity) float64 {
 	var values []float64
-	for _, each := range s {
-		values = append(values, of(each))
+	for _, s := range r.samples[target] {
+		values = append(values, of(s))
 	}
 	slices.Sort(values)
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// measure is one quantity that is compared with the proxy's.
-type measure struct {
-	title  string
-	of     func(sample) float64
-	format func(float64) string
-	target func(workload) float64
-}
-
-var measures = []measure{
-	{
-		title:  "CPU per request",
-		of:     func(s sample) float64 { return float64(s.cpu) },
-		format: func(v float64) string { return milliseconds(time.Duration(v)) },
-		target: func(w workload) float64 { return w.cpuTarget },
-	},
-	{
-		title:  "Peak memory",
-		of:     func(s sample) float64 { return float64(s.peakMemory) },
-		format: func(v float64) string { return fmt.Sprintf("%.0f MiB", v/(1<<20)) },
-		target: func(w workload) float64 { return w.memoryTarget },
-	},
+func (r result) ratio(target string, of quantity) float64 {
+	return r.median(target, of) / r.median(proxyName, of)
 }
 
 func report(out io.Writer, results []result) error {
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	for _, m := range measures {
-		fmt.Fprintf(table, "\n%s\treverse_proxy\tgateway\tratio\ttarget", m.title)
-		if len(results[0].series) > 2 {
-			fmt.Fprint(table, "\tother\tratio")
-		}
-		fmt.Fprintln(table)
+	section := func(heading string, row func(result) string) {
 		for _, r := range results {
-			m.writeRow(table, r)
+			if line := row(r); line != "" {
+				fmt.Fprintf(table, "%s%s\t%s\n", heading, r.workload.name, line)
+				heading = ""
+			}
 		}
 	}
+	columns := "\treverse_proxy\tgateway\tratio\ttarget"
+	if slices.ContainsFunc(results, func(r result) bool { return r.samples[otherName] != nil }) {
+		columns += "\tother\tratio"
+	}
+	section("\nCPU per request"+columns+"\n", func(r result) string { return r.ratios(cpu, milliseconds, r.workload.cpuTarget) })
+	section("\nPeak memory"+columns+"\n", func(r result) string { return r.ratios(memory, mebibytes, r.workload.memoryTarget) })
+	section("\nGateway CPU\tagainst\tratio\tdifference\n", func(r result) string { return r.beside(results) })
+	section("\nAdded to the first token\tserver\tp50\tp99\tmemory per client\n", result.latencies)
 	return table.Flush()
 }
 
-func (m measure) writeRow(table io.Writer, r result) {
-	proxy := r.series[0].median(m.of)
-	fmt.Fprintf(table, "%s\t%s", r.workload.name, m.format(proxy))
-	for i, s := range r.series[1:] {
-		value := s.median(m.of)
-		fmt.Fprintf(table, "\t%s\t%.2fx", m.format(value), value/proxy)
-		if i == 0 {
-			fmt.Fprintf(table, "\t%s", verdict(value/proxy, m.target(r.workload)))
+func (r result) ratios(of quantity, format func(float64) string, target float64) string {
+	figures := func(name string) string {
+		return fmt.Sprintf("%s\t%.2fx", format(r.median(name, of)), r.ratio(name, of))
+	}
+	verdict := "-"
+	if target > 0 && r.ratio(gatewayName, of) <= target {
+		verdict = fmt.Sprintf("%.1fx, met", target)
+	} else if target > 0 {
+		verdict = fmt.Sprintf("%.1fx, MISSED", target)
+	}
+	line := format(r.median(proxyName, of)) + "\t" + figures(gatewayName) + "\t" + verdict
+	if r.samples[otherName] != nil {
+		line += "\t" + figures(otherName)
+	}
+	return line
+}
+
+func (r result) beside(results []result) string {
+	at := slices.IndexFunc(results, func(other result) bool { return other.workload.name == r.workload.against })
+	if at < 0 {
+		return ""
+	}
+	own, base := r.median(gatewayName, cpu), results[at].median(gatewayName, cpu)
+	return fmt.Sprintf("%s\t%.2fx\t%s", r.workload.against, own/base, milliseconds(own-base))
+}
+
+func (r result) latencies() (lines string) {
+	for _, name := range []string{proxyName, gatewayName, otherName} {
+		if !r.workload.latency || r.samples[name] == nil {
+			continue
 		}
+		if lines != "" {
+			lines += "\n\t"
+		}
+		added := func(at quantity) string { return milliseconds(r.median(name, at) - r.median(directName, at)) }
+		grown := r.median(name, func(s sample) float64 { return float64(s.peakMemory - s.idleMemory) })
+		lines += fmt.Sprintf("%s\t%s\t%s\t%.0f KiB", name, added(firstTokenAt(50)), added(firstTokenAt(99)), grown/1024/float64(r.workload.clients))
 	}
-	fmt.Fprintln(table)
+	return lines
 }
 
-func verdict(ratio, target float64) string {
-	switch {
-	case target == 0:
-		return "-"
-	case ratio <= target:
-		return fmt.Sprintf("%.1fx, met", target)
-	}
-	return fmt.Sprintf("%.1fx, MISSED", target)
+func milliseconds(nanoseconds float64) string {
+	return fmt.Sprintf("%.3f ms", nanoseconds/float64(time.Millisecond))
 }
 
-func milliseconds(d time.Duration) string { return fmt.Sprintf("%.3f ms", d.Seconds()*1000) }
+func mebibytes(size float64) string { return fmt.Sprintf("%.0f MiB", size/(1<<20)) }

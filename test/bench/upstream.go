@@ -2,64 +2,31 @@ package main
 
 import (
 	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// lastToken ends every answer, so that a client can tell that all of it came.
-const lastToken = "ENDOFANSWER"
+const searchHits = 8
 
-// reply describes the upstream's answer.
-type reply struct {
-	tokens int
-	// pace is the time between tokens. At zero they come as fast as they can.
-	pace time.Duration
-}
-
-// script is a reply in its two wire forms.
-type script struct {
-	reply
-	events [][]byte
-	whole  []byte
-}
-
-func (r reply) script() *script {
-	const head = `{"id":"chatcmpl-8f14e45fceea167a5a36dedd","object":"chat.completion%s","created":1700000000,"model":"bench",`
-	usage := fmt.Sprintf(`"usage":{"prompt_tokens":100,"completion_tokens":%d,"total_tokens":%d}`, r.tokens, 100+r.tokens)
-	s := &script{reply: r}
-	event := func(format string, args ...any) {
-		s.events = append(s.events, fmt.Appendf(nil, "data: "+head+"%s}\n\n", ".chunk", fmt.Sprintf(format, args...)))
-	}
-	const choice = `"choices":[{"index":0,"delta":{%s},"logprobs":null,"finish_reason":%s}]`
-	event(choice, `"role":"assistant","content":""`, "null")
-	var text strings.Builder
-	for i := range r.tokens {
-		word := token(i)
-		if i == r.tokens-1 {
-			word = lastToken
-		}
-		text.WriteString(word)
-		event(choice, `"content":`+string(encode(word)), "null")
-	}
-	event(choice, "", `"stop"`)
-	event(`"choices":[],%s`, usage)
-	s.events = append(s.events, []byte("data: [DONE]\n\n"))
-	s.whole = fmt.Appendf(nil, head+`"choices":[{"index":0,"message":{"role":"assistant","content":%s},"finish_reason":"stop"}],%s}`,
-		"", encode(text.String()), usage)
-	return s
-}
-
-// fakeUpstream answers every chat request with the current script.
+// fakeUpstream is a chat server that follows the current script, and a SearXNG.
 type fakeUpstream struct {
-	address string
-	server  *http.Server
-	script  atomic.Pointer[script]
-	// captured takes the next request's body whenever it is nil.
+	plain, secure *httptest.Server
+	// identity is the secure server's certificate and key in PEM. Caddy serves it too.
+	identity []byte
+	// trust accepts that certificate.
+	trust *tls.Config
+
+	script atomic.Pointer[script]
+	// captured, while it is not nil, is replaced by each request's body.
 	captured atomic.Pointer[[]byte]
 	buffers  sync.Pool
 }
@@ -69,17 +36,40 @@ func startUpstream(address string) (*fakeUpstream, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &fakeUpstream{address: listener.Addr().String(), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
+	u := &fakeUpstream{buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/chat/completions", u.complete)
-	u.server = &http.Server{Handler: mux}
-	go func() { _ = u.server.Serve(listener) }()
-	return u, nil
+	mux.Handle("/search", searchService())
+	u.plain = &httptest.Server{Listener: listener, Config: &http.Server{Handler: mux}}
+	u.plain.Start()
+	u.secure = httptest.NewUnstartedServer(mux)
+	u.secure.EnableHTTP2 = true
+	u.secure.StartTLS()
+
+	u.trust = &tls.Config{RootCAs: x509.NewCertPool()}
+	u.trust.RootCAs.AddCert(u.secure.Certificate())
+	key, err := x509.MarshalPKCS8PrivateKey(u.secure.TLS.Certificates[0].PrivateKey)
+	u.identity = append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: u.secure.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	return u, err
+}
+
+func (u *fakeUpstream) close() {
+	u.plain.Close()
+	u.secure.Close()
+}
+
+func (u *fakeUpstream) url(secure bool) string {
+	if secure {
+		return u.secure.URL
+	}
+	return u.plain.URL
 }
 
 func (u *fakeUpstream) complete(w http.ResponseWriter, r *http.Request) {
 	s := u.script.Load()
-	if !u.wantsStream(r) {
+	stream := u.choose(s, r)
+	if stream == nil {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(s.whole)
 		return
@@ -87,9 +77,10 @@ func (u *fakeUpstream) complete(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	flusher := http.NewResponseController(w)
 	start := time.Now()
-	for i, event := range s.events {
-		if s.pace > 0 && i <= s.tokens {
-			time.Sleep(time.Until(start.Add(time.Duration(i) * s.pace)))
+	for i, event := range stream {
+		// The role and the first token come at once, and the ending a pace after the last.
+		if s.pace > 0 && i <= s.tokens+1 {
+			time.Sleep(time.Until(start.Add(time.Duration(i-1) * s.pace)))
 		}
 		if _, err := w.Write(event); err != nil || flusher.Flush() != nil {
 			return
@@ -97,16 +88,38 @@ func (u *fakeUpstream) complete(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// wantsStream reads the request without decoding it, so that the fake keeps up.
-// Quotes inside a text are escaped, so no text can match.
-func (u *fakeUpstream) wantsStream(r *http.Request) bool {
+// choose returns the events that answer a request, or nil if it wants no stream.
+// It searches the body instead of decoding it, so that the fake keeps up. Quotes
+// inside a text are escaped, so no text can match.
+func (u *fakeUpstream) choose(s *script, r *http.Request) [][]byte {
 	buf := u.buffers.Get().(*bytes.Buffer)
 	defer u.buffers.Put(buf)
 	buf.Reset()
 	_, _ = buf.ReadFrom(r.Body)
-	if u.captured.Load() == nil {
-		u.captured.CompareAndSwap(nil, new(bytes.Clone(buf.Bytes())))
+	if u.captured.Load() != nil {
+		u.captured.Store(new(bytes.Clone(buf.Bytes())))
 	}
-	_, value, found := bytes.Cut(buf.Bytes(), []byte(`"stream":`))
-	return found && bytes.HasPrefix(bytes.TrimSpace(value), []byte("true"))
+	_, streams, _ := bytes.Cut(buf.Bytes(), []byte(`"stream":`))
+	switch {
+	case !bytes.HasPrefix(bytes.TrimSpace(streams), []byte("true")):
+		return nil
+	case s.searches != nil && !bytes.Contains(buf.Bytes(), []byte(`"tool_call_id"`)):
+		return s.searchRound
+	}
+	return s.answer
+}
+
+// searchService takes as long as the query says.
+func searchService() http.HandlerFunc {
+	var hits []string
+	for i := range searchHits {
+		hits = append(hits, fmt.Sprintf(`{"title":"Page %d","url":"https://example.com/%[1]d","content":%s}`, i, encode(prose(i, 300))))
+	}
+	results := []byte(`{"results":[` + strings.Join(hits, ",") + `]}`)
+	return func(w http.ResponseWriter, r *http.Request) {
+		wait, _ := time.ParseDuration(r.FormValue("q"))
+		time.Sleep(wait)
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(results)
+	}
 }
