@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
@@ -51,9 +52,8 @@ func (c *caddy) start(core int, site string) (err error) {
 		return err
 	}
 	if err := c.serve(core, site); err != nil {
-		log, _ := os.ReadFile(filepath.Join(c.dir, "log"))
-		c.stop()
-		return fmt.Errorf("starting the %s: %w\n%s", c.name, err, log)
+		defer c.stop()
+		return c.explain(fmt.Errorf("starting the %s: %w", c.name, err))
 	}
 	return nil
 }
@@ -112,6 +112,20 @@ func (c *caddy) spawn(core int, socket *os.File) error {
 	c.cmd, c.pids = cmd, []int{cmd.Process.Pid}
 	return nil
 }
+
+// explain adds the first error in the server's log to a failure.
+func (c *caddy) explain(failure error) error {
+	if failure == nil {
+		return nil
+	}
+	log, _ := os.ReadFile(filepath.Join(c.dir, "log"))
+	if line := loggedError.Find(log); line != nil {
+		return fmt.Errorf("%w\nthe %s logged %s", failure, c.name, line)
+	}
+	return failure
+}
+
+var loggedError = regexp.MustCompile(`\{"level":"error".*`)
 
 func (c *caddy) stop() {
 	if c.cmd != nil {

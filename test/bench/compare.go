@@ -44,13 +44,13 @@ func (b *bench) compare(ctx context.Context, w workload) (result, error) {
 
 	loads, err := b.loads(ctx, w, proxy.target, gateway.target)
 	if err != nil {
-		return result{}, err
+		return result{}, gateway.explain(err)
 	}
 	samples, err := b.alternate(ctx, loads)
 	if err == nil && b.profileDir != "" {
 		err = b.profile(ctx, gateway, loads[1])
 	}
-	return result{w, samples}, err
+	return result{w, samples}, gateway.explain(proxy.explain(err))
 }
 
 func (b *bench) start(w workload, name, site string) (*caddy, error) {
@@ -135,7 +135,7 @@ func (b *bench) alternate(ctx context.Context, loads []*load) (map[string][]samp
 				return nil, err
 			}
 			samples[l.target.name] = append(samples[l.target.name], s)
-			fmt.Fprintf(b.progress, "  %s %s (%d requests)", l.target.name, milliseconds(cpu(s)), s.requests)
+			fmt.Fprintf(b.progress, "  %s %s (%d requests, %d at once)", l.target.name, milliseconds(cpu(s)), s.requests, b.fake.mostOpen.Swap(0))
 		}
 		fmt.Fprintln(b.progress)
 	}

@@ -29,6 +29,8 @@ type fakeUpstream struct {
 	// captured, while it is not nil, is replaced by each request's body.
 	captured atomic.Pointer[[]byte]
 	buffers  sync.Pool
+	// open counts the chat requests being answered, and mostOpen is its peak.
+	open, mostOpen atomic.Int64
 }
 
 func startUpstream(address string) (*fakeUpstream, error) {
@@ -67,6 +69,12 @@ func (u *fakeUpstream) url(secure bool) string {
 }
 
 func (u *fakeUpstream) complete(w http.ResponseWriter, r *http.Request) {
+	defer u.open.Add(-1)
+	for open := u.open.Add(1); ; {
+		if most := u.mostOpen.Load(); open <= most || u.mostOpen.CompareAndSwap(most, open) {
+			break
+		}
+	}
 	s := u.script.Load()
 	stream := u.choose(s, r)
 	if stream == nil {
