@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -18,6 +16,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/spf13/cobra"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/check"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/websearch"
 )
 
@@ -48,7 +47,9 @@ To serve other machines, write a Caddyfile with responses_auth.`,
 			cmd.Flags().StringP("upstream", "u", "http://127.0.0.1:11434/v1", "Base URL of the Chat Completions server")
 			cmd.Flags().StringP("listen", "l", "127.0.0.1:8080", "Loopback address to listen on")
 			cmd.Flags().StringP("search", "s", "", "Web search back end")
+			cmd.Args = cobra.NoArgs // a URL with no flag before it must not mean Ollama
 			cmd.RunE = caddycmd.WrapCommandFuncForCobra(runCommand)
+			cmd.AddCommand(newCheckCommand())
 		},
 	})
 }
@@ -129,14 +130,9 @@ func printExample(base string) {
 }
 
 func firstModel(base string) string {
-	response, err := (&http.Client{Timeout: 10 * time.Second}).Get(base + "/models") //nolint:noctx // bounded by the timeout
+	gateway, err := check.NewRemote(base, "")
 	if err != nil {
 		return ""
 	}
-	defer response.Body.Close()
-	var list struct{ Data []struct{ ID string } }
-	if json.NewDecoder(response.Body).Decode(&list) != nil || len(list.Data) == 0 {
-		return ""
-	}
-	return list.Data[0].ID
+	return cmp.Or(gateway.Models(context.Background())...)
 }
