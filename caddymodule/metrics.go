@@ -10,6 +10,10 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
 )
 
+func init() {
+	caddy.RegisterModule(adminMetrics{})
+}
+
 const metricPrefix = "caddy_responses_gateway_"
 
 // The collectors are made once, so that they outlive each configuration's
@@ -52,6 +56,25 @@ func registerMetrics(ctx caddy.Context) error {
 	}
 	return nil
 }
+
+// adminMetrics keeps the collectors in the admin API's /metrics after a reload
+// that fails before any gateway is provisioned. Caddy has by then given that
+// endpoint the failed configuration's registry.
+type adminMetrics struct{}
+
+// CaddyModule returns the Caddy module information.
+func (adminMetrics) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{
+		ID:  "admin.api.responses_gateway_metrics",
+		New: func() caddy.Module { return new(adminMetrics) },
+	}
+}
+
+// Provision implements [caddy.Provisioner].
+func (adminMetrics) Provision(ctx caddy.Context) error { return registerMetrics(ctx) }
+
+// Routes implements [caddy.AdminRouter].
+func (adminMetrics) Routes() []caddy.AdminRoute { return nil }
 
 // observer returns the function that counts the responses of a gateway.
 func observer(gateway string) func(*turn.Summary) {
@@ -109,3 +132,9 @@ func (stateCollector) Collect(metrics chan<- prometheus.Metric) {
 		return true
 	})
 }
+
+// Interface guards
+var (
+	_ caddy.Provisioner = adminMetrics{}
+	_ caddy.AdminRouter = adminMetrics{}
+)
