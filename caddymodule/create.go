@@ -97,7 +97,7 @@ func (h *Handler) readRequest(c *apiCall, ticket *turn.Ticket) (*responses.Reque
 	if err != nil {
 		return nil, h.gateway.Refuse(c.Caller, err)
 	}
-	q, err := responses.DecodeRequest(body, h.Limits.maxElements())
+	q, err := ticket.Decode(body, h.Limits.maxElements())
 	if err != nil {
 		return nil, h.gateway.Refuse(c.Caller, err)
 	}

@@ -19,8 +19,9 @@ type replyCall struct {
 	tool  *tool
 	extra rawjson.Value
 
-	joiner rawjson.Joiner
-	input  inputUnwrapper
+	joiner  rawjson.Joiner
+	nesting nesting
+	input   inputUnwrapper
 	// whole says that the arguments were complete when the next piece began.
 	whole bool
 	// ignored marks a call that is read past, since it was not allowed.
@@ -63,10 +64,7 @@ func (s *callSet) continued(d *chat.CallDelta) *piece {
 	return nil
 }
 
-func hasWholeArguments(p *piece) bool {
-	// Most calls in progress fail the first test, which keeps this linear.
-	return bytes.HasSuffix(bytes.TrimRight(p.text, ` \nrt`), []byte("}")) && rawjson.IsObject(p.text.Decode())
-}
+func hasWholeArguments(p *piece) bool { return p.call.nesting.isWhole(p.text) }
 
 func (s *callSet) remember(p *piece, d *chat.CallDelta) {
 	if s.byIndex == nil {
@@ -163,10 +161,10 @@ func (r *Round) showCall(p *piece) {
 		r.stream.open(r.callItem(c), channel)
 		p.opened = true
 	}
-	if p.sent == 0 && p.text.IsBlank() {
+	fresh := p.text[p.sent:]
+	if p.sent == 0 && len(fresh) < maxHeldBlank && fresh.IsBlank() {
 		return
 	}
-	fresh := p.text[p.sent:]
 	if p.sent = len(p.text); channel == inputChannel {
 		fresh = c.input.next(fresh.Decode())
 	}
@@ -188,7 +186,7 @@ func (r *Round) closeCall(p *piece) error {
 		return nil
 	case c.name == "":
 		return badReply("The upstream sent a tool call with no name.")
-	case p.text.IsBlank():
+	case p.sent == 0 && p.text.IsBlank():
 		p.text = emptyObject
 	}
 	if c.channel() == nil {

@@ -20,12 +20,19 @@ type choice struct {
 
 func (b *toolbox) resolve(c responses.ToolChoice) (choice, error) {
 	resolved := choice{mode: c.Mode}
+	var groups map[responses.ToolRef][]*tool
 	if c.Tools != nil {
-		resolved.allowed = map[*tool]bool{}
+		resolved.allowed, groups = map[*tool]bool{}, b.groups()
 	}
 	for i, ref := range c.Tools {
-		matches := b.matching(ref)
-		dropped := len(matches) == 0 && slices.ContainsFunc(b.dropped, func(d DroppedTool) bool { return d.Type == ref.Type })
+		group := responses.ToolRef{Type: ref.Type, Name: ref.Name}
+		matches, isGroup := groups[group]
+		if isGroup {
+			groups[group] = matches[:1] // the rest need not be allowed twice
+		} else {
+			matches = b.matching(ref)
+		}
+		dropped := len(matches) == 0 && b.hasDropped(ref.Type)
 		switch {
 		case c.Named && dropped:
 			return resolved, responses.Invalid("tool_choice", "unsupported_tool", "this server cannot run %s", ref.Type)
@@ -46,14 +53,27 @@ func (b *toolbox) resolve(c responses.ToolChoice) (choice, error) {
 	return resolved, nil
 }
 
-func (b *toolbox) matching(ref responses.ToolRef) []*tool {
-	key := toolKey{namespace: ref.Namespace, name: cmp.Or(ref.Name, string(ref.Type))}
-	switch ref.Type {
-	case responses.WebSearchTool:
-		return slices.DeleteFunc(slices.Clone(b.tools), func(t *tool) bool { return !t.hosted })
-	case responses.NamespaceTool:
-		return slices.DeleteFunc(slices.Clone(b.tools), func(t *tool) bool { return t.namespace != ref.Name })
+// groups returns what a reference to a namespace, or to web search, stands for.
+func (b *toolbox) groups() map[responses.ToolRef][]*tool {
+	groups := map[responses.ToolRef][]*tool{}
+	for _, t := range b.tools {
+		group := responses.ToolRef{Type: responses.NamespaceTool, Name: t.namespace}
+		if t.hosted {
+			group.Type = responses.WebSearchTool
+		}
+		if t.hosted || t.namespace != "" {
+			groups[group] = append(groups[group], t)
+		}
 	}
+	return groups
+}
+
+// matching returns the one tool of the client's that ref names, or none.
+func (b *toolbox) matching(ref responses.ToolRef) []*tool {
+	if ref.Type == responses.WebSearchTool || ref.Type == responses.NamespaceTool {
+		return nil
+	}
+	key := toolKey{namespace: ref.Namespace, name: cmp.Or(ref.Name, string(ref.Type))}
 	t := b.byKey[key]
 	if t == nil && ref.Namespace == "" {
 		t = b.find(key.name)

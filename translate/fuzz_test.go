@@ -25,7 +25,7 @@ func (hexSealer) Seal(plaintext []byte) []byte     { return hex.AppendEncode(nil
 func (hexSealer) Open(blob []byte) ([]byte, error) { return hex.AppendDecode(nil, blob) }
 
 func fuzzPrompt(body []byte, responseLength int) (*translate.Prompt, error) {
-	q, err := responses.DecodeRequest(bytes.Clone(body), 0)
+	q, err := responses.DecodeRequest(bytes.Clone(body), 0, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,9 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
+// maxHeldBlank is the most white space that waits to see what follows it.
+const maxHeldBlank = 256
+
 type pieceKind uint8
 
 const (
@@ -45,7 +48,7 @@ func (r *Round) addProse(kind pieceKind, text rawjson.Text, form string) {
 	tail := r.tail()
 	if tail == nil || tail.kind != kind {
 		held := &r.prose[kind].blank
-		if text.IsBlank() && len(*held) < itemOverhead {
+		if text.IsBlank() && len(*held) < maxHeldBlank {
 			*held = append(*held, text...)
 			return
 		}

@@ -25,7 +25,7 @@ func TestSealedStateOfVersion1StillOpensWhole(t *testing.T) {
 	must(err)
 	keyring, err := seal.NewKeyring("the key of the format samples")
 	must(err)
-	request, err := responses.DecodeRequest(sample, 0)
+	request, err := responses.DecodeRequest(sample, 0, nil)
 	must(err)
 	prompt, err := translate.NewPrompt(request, translate.Context{}, translate.Options{
 		Limits: translate.Limits{Messages: 100, MessageLength: 1 << 20, PromptLength: 1 << 20},

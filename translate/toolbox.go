@@ -36,13 +36,15 @@ type toolbox struct {
 	tools  []*tool
 	byKey  map[toolKey]*tool
 	byName map[string]*tool
+	// byAlias is made when it is first needed. An ambiguous alias maps to nil.
+	byAlias map[string]*tool
 
 	canSearch bool
 	search    *responses.SearchOptions
 	dropped   []DroppedTool
 }
 
-// DroppedTool is a declared tool that the gateway cannot run.
+// DroppedTool is the first declared tool of a type that the gateway cannot run.
 type DroppedTool struct {
 	Type responses.ToolType
 	// Param is its place in the request.
@@ -55,7 +57,9 @@ func (b *toolbox) declare(tools []responses.Tool, namespace *responses.Tool, par
 		t := &tools[i]
 		switch {
 		case t.Hosted || t.Type == responses.WebSearchTool && !b.canSearch:
-			b.dropped = append(b.dropped, DroppedTool{t.Type, fmt.Sprintf("%s[%d].type", param, i)})
+			if !b.hasDropped(t.Type) {
+				b.dropped = append(b.dropped, DroppedTool{t.Type, fmt.Sprintf("%s[%d].type", param, i)})
+			}
 		case t.Type == responses.WebSearchTool:
 			b.search = cmp.Or(b.search, t.Search)
 		case t.Type == responses.NamespaceTool:
@@ -116,16 +120,23 @@ func (b *toolbox) find(name string) *tool {
 	if t := b.byName[name]; t != nil {
 		return t
 	}
-	var only *tool
-	for _, t := range b.tools {
-		if !t.hosted && (name == t.name || name == t.namespace+"."+t.name) {
-			if only != nil {
-				return nil
+	if b.byAlias == nil {
+		b.byAlias = map[string]*tool{}
+		for _, t := range b.tools {
+			for _, alias := range []string{t.name, t.namespace + "." + t.name} {
+				if _, taken := b.byAlias[alias]; taken && !t.hosted {
+					b.byAlias[alias] = nil
+				} else if !t.hosted {
+					b.byAlias[alias] = t
+				}
 			}
-			only = t
 		}
 	}
-	return only
+	return b.byAlias[name]
+}
+
+func (b *toolbox) hasDropped(toolType responses.ToolType) bool {
+	return slices.ContainsFunc(b.dropped, func(d DroppedTool) bool { return d.Type == toolType })
 }
 
 func legalInName(r rune) rune {

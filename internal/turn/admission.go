@@ -98,6 +98,13 @@ func (t *Ticket) Hold(bytes int64) error {
 	return nil
 }
 
+// Decode decodes the ticket's body, and holds the memory that this takes.
+func (t *Ticket) Decode(body []byte, maxElements int) (q *responses.Request, err error) {
+	held := t.bytes
+	t.request, err = responses.DecodeRequest(body, maxElements, func(bytes int) error { return t.Hold(held + int64(bytes)) })
+	return t.request, err
+}
+
 // Grow returns the ticket's body, with what it has so far, in a buffer of the
 // given capacity. Nothing may refer to those bytes once the ticket is released.
 func (t *Ticket) Grow(body []byte, capacity int) []byte {

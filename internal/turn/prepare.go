@@ -3,7 +3,6 @@ package turn
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
@@ -41,7 +40,7 @@ type Turn struct {
 func (g *Gateway) Prepare(ctx context.Context, caller Caller, q *responses.Request, ticket *Ticket) (*Turn, error) {
 	t := &Turn{gateway: g, caller: caller, ticket: ticket, request: q, storing: g.StoreByDefault || q.Background}
 	t.summary = Summary{began: time.Now(), Model: q.Model, Streamed: q.Stream}
-	if ticket.request = q; q.Store != nil {
+	if q.Store != nil {
 		t.storing = *q.Store
 	}
 	if err := t.prepare(ctx); err != nil {
@@ -81,6 +80,9 @@ func (t *Turn) prepare(ctx context.Context) (err error) {
 	t.summary.Route = t.route.Name
 
 	t.recallSearches(ctx)
+	if err := t.holdInput(); err != nil {
+		return err
+	}
 	keyring := g.Keyring()
 	sealer := seal.Sealer{Keyring: keyring, Identity: t.caller.Owner.Identity}
 	t.prompt, err = translate.NewPrompt(q, before, translate.Options{Limits: g.Limits, Sealer: sealer, CanSearch: g.Search != nil})
@@ -97,14 +99,27 @@ func (t *Turn) prepare(ctx context.Context) (err error) {
 	return t.ticket.Hold(max(t.ticket.bytes, int64(t.prompt.Length())))
 }
 
+// holdInput counts the input with what the store has added to it: a short body
+// may refer to one large item many times.
+func (t *Turn) holdInput() error {
+	var size int64
+	// Escapes and seals can make a prompt that is within its limit twice as long.
+	limit := 2 * max(t.ticket.bytes, int64(t.gateway.Limits.PromptLength))
+	for i := range t.request.Input {
+		if size += int64(t.request.Input[i].Size()); size > limit {
+			return responses.Invalid("input", "context_length_exceeded",
+				"the items that it refers to are over this server's maximum context length: max_prompt_length is %d", t.gateway.Limits.PromptLength)
+		}
+	}
+	return t.ticket.Hold(max(t.ticket.bytes, size))
+}
+
 func (t *Turn) offerTools() error {
 	for _, dropped := range t.prompt.Dropped() {
 		if t.gateway.RejectUnsupported {
 			return responses.Invalid(dropped.Param, "unsupported_tool", "this server cannot run %s", dropped.Type)
 		}
-		if !slices.Contains(t.summary.DroppedTools, string(dropped.Type)) {
-			t.summary.DroppedTools = append(t.summary.DroppedTools, string(dropped.Type))
-		}
+		t.summary.DroppedTools = append(t.summary.DroppedTools, string(dropped.Type))
 	}
 	var hosted []translate.HostedFunction
 	options := t.prompt.SearchOptions()

@@ -3,10 +3,8 @@ package turn
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime"
-	"runtime/debug"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
@@ -100,15 +98,5 @@ func cancelled(cause error) *responses.Error {
 	return &responses.Error{Status: clientClosedRequest, Code: "cancelled", Message: "The request was cancelled."}
 }
 
-// Guard turns a panic in f into an error, so that it fails one request only.
-func Guard(f func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			if _, ok := value.(runtime.Error); !ok {
-				value = fmt.Sprintf("%T", value) // which might hold content
-			}
-			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
-		}
-	}()
-	return f()
-}
+// Guard is [guard.Run].
+var Guard = guard.Run

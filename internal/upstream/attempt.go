@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/bufpool"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 )
 
 const (
@@ -47,7 +49,8 @@ func attempt(ctx context.Context, t *Target, key string, hasFallback bool, x Exc
 	} else if hasFallback { // the first event is the whole answer
 		wait /= 2
 	}
-	reply.silence = time.AfterFunc(wait, func() { cancel(errSilent) })
+	reply.silence = time.AfterFunc(math.MaxInt64, reply.expire)
+	reply.silence.Reset(wait) // only now can expire find the timer
 
 	if err := reply.send(key, header, body); err != nil {
 		return err
@@ -58,6 +61,8 @@ func attempt(ctx context.Context, t *Target, key string, hasFallback bool, x Exc
 func (r *Reply) send(key string, header http.Header, body *requestBody) error {
 	r.x.Pause()
 	defer r.x.Resume()
+	r.listening.Store(true)
+	defer r.listening.Store(false)
 	t, u := r.target, r.target.Upstream
 	if t.Dialect.TruncationCheck {
 		var fault *Fault
@@ -78,7 +83,7 @@ func (r *Reply) send(key string, header http.Header, body *requestBody) error {
 	// Servers close idle connections after a few seconds. This entry, which is not
 	// sent, lets net/http try again when it has picked one that was closing.
 	request.Header["Idempotency-Key"] = nil
-	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.open()), nil }
+	request.GetBody = body.reopen
 	response, err := u.Transport.RoundTrip(request) //nolint:bodyclose // Reply.close does
 	if err != nil {
 		return broken(r.ctx, err)
@@ -119,6 +124,15 @@ func (b *requestBody) open() *bytes.Reader {
 	return b.readers[len(b.readers)-1]
 }
 
+// reopen allows one more try. net/http would go through every idle connection,
+// and a server that fails on this very request would run it each time.
+func (b *requestBody) reopen() (io.ReadCloser, error) {
+	if len(b.readers) > 1 {
+		return nil, errors.New("the request has been sent twice")
+	}
+	return io.NopCloser(b.open()), nil
+}
+
 func (b *requestBody) wrote(httptrace.WroteRequestInfo) { b.sent.Add(1) }
 
 func (b *requestBody) recycle() {
@@ -156,21 +170,22 @@ func (r *Reply) fault(status int, body []byte) *Fault {
 func (r *Reply) close() {
 	r.events.release()
 	end := func() {
-		if r.silence != nil {
-			r.silence.Stop()
-		}
 		if r.body != nil {
 			_ = r.body.Close()
 		}
-		r.cancel(nil)
+		if r.cancel(nil); r.silence != nil {
+			r.silence.Stop()
+		}
 	}
 	if !r.complete || r.drained {
 		end()
 		return
 	}
+	r.listening.Store(true)
 	r.silence.Reset(drainWait)
-	go func() {
+	go guard.Run(func() error { //nolint:errcheck // the reply is complete, whatever follows it
 		defer end()
-		_, _ = io.CopyN(io.Discard, r.body, maxErrorBody)
-	}()
+		_, err := io.CopyN(io.Discard, r.body, maxErrorBody)
+		return err
+	})
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 )
 
 const (
@@ -39,7 +41,12 @@ func (r *Router) Models() []Model {
 	reported := make([][]Model, len(r.upstreams))
 	var wg sync.WaitGroup
 	for i, u := range r.upstreams {
-		wg.Go(func() { reported[i] = u.cachedModels(r.health.activeKey(u)) })
+		wg.Go(func() {
+			_ = guard.Run(func() error { // like any other failure, a panic leaves the upstream out
+				reported[i] = u.cachedModels(r.health.activeKey(u))
+				return nil
+			})
+		})
 	}
 	wg.Wait()
 

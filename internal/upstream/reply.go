@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
@@ -30,6 +31,8 @@ type Reply struct {
 	// silence cancels the call. Only a chunk puts it off: comments do not.
 	silence    *time.Timer
 	progressed bool
+	// listening says that we are waiting for the upstream, not for the client.
+	listening atomic.Bool
 	// finished is set by a finish reason, complete by [DONE] or the end of a
 	// plain body, and drained by the end of the bytes.
 	finished, complete, drained bool
@@ -55,11 +58,10 @@ func (r *Reply) Next(c *chat.Chunk, maxEvent int) error {
 		r.complete = event.isWhole
 		if c.Finish != "" {
 			r.finished = true
-			r.silence.Reset(usageWait)
 		} else if r.finished && c.HasOutput() { // some servers send a finish reason after each call
 			r.finished = false
 		}
-		r.progressed = r.progressed || c.HasChoice
+		r.progressed = r.progressed || c.HasChoice || c.Finish != ""
 		return nil
 	case r.finished: // nothing but usage can be missing
 		return io.EOF
@@ -96,13 +98,25 @@ func Unusable(why string) error {
 func (r *Reply) read(p []byte) (int, error) {
 	r.x.Pause()
 	defer r.x.Resume()
-	if r.progressed && !r.finished {
-		r.progressed = false
+	if r.progressed && r.finished {
+		r.silence.Reset(usageWait)
+	} else if r.progressed {
 		r.silence.Reset(r.target.Upstream.IdleTimeout)
 	}
+	r.listening.Store(true)
 	n, err := r.body.Read(p)
-	r.drained = err != nil
+	r.listening.Store(false)
+	r.progressed, r.drained = false, err != nil
 	return n, err
+}
+
+// expire ends a silent call. A client that is slow to read is not the upstream's silence.
+func (r *Reply) expire() {
+	if r.listening.Load() {
+		r.cancel(errSilent)
+	} else if r.ctx.Err() == nil {
+		r.silence.Reset(min(time.Second, r.target.Upstream.IdleTimeout))
+	}
 }
 
 type readerFunc func([]byte) (int, error)

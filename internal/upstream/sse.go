@@ -167,13 +167,21 @@ func (e *eventReader) split(data []byte, atEOF bool) (advance int, token []byte,
 	return advance, nil, nil
 }
 
+// lineEnd finds the first CR or LF. It looks a window at a time, so that the
+// search for one does not run far past the other.
 func lineEnd(data []byte) int {
-	end := bytes.IndexByte(data, '\n')
-	if end >= 0 {
-		data = data[:end]
+	const windowSize = 512
+	for at := 0; at < len(data); at += windowSize {
+		window := data[at:min(at+windowSize, len(data))]
+		lf := bytes.IndexByte(window, '\n')
+		if lf >= 0 {
+			window = window[:lf]
+		}
+		if cr := bytes.IndexByte(window, '\r'); cr >= 0 {
+			return at + cr
+		} else if lf >= 0 {
+			return at + lf
+		}
 	}
-	if cr := bytes.IndexByte(data, '\r'); cr >= 0 {
-		return cr
-	}
-	return end
+	return -1
 }

@@ -14,6 +14,9 @@ type Details struct {
 	latest map[blockKey]*block
 }
 
+// maxMembers is several times what any kind of block has.
+const maxMembers = 32
+
 type blockKey struct{ kind, index string }
 
 // block keeps its members in the order in which they first came.
@@ -23,6 +26,9 @@ type block []Field
 func (d *Details) Add(fragment rawjson.Value) (text rawjson.Text) {
 	var next block
 	rawjson.NewReader(bytes.Clone(fragment)).Members(func(name string, value rawjson.Value) {
+		if len(next) == maxMembers {
+			return
+		}
 		next = append(next, Field{name, value})
 		if isProse(name, value) {
 			text = slices.Clone(rawjson.Text(value[1 : len(value)-1]))
@@ -86,7 +92,9 @@ func (b *block) merge(next block) {
 		i := b.find(member.Name)
 		switch {
 		case i < 0:
-			*b = append(*b, member)
+			if len(*b) < maxMembers {
+				*b = append(*b, member)
+			}
 		case isProse(member.Name, member.Value) && isProse(member.Name, (*b)[i].Value):
 			joined := (*b)[i].Value
 			(*b)[i].Value = append(joined[:len(joined)-1], member.Value[1:]...)

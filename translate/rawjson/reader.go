@@ -56,12 +56,15 @@ type Reader struct {
 	// MaxElements bounds the array elements decoded in all, since each may
 	// cost far more memory than its JSON. Zero means no bound.
 	MaxElements int
+	// Reserve, if set, is told of every thousand elements. Its error ends the reading.
+	Reserve func(elements int) error
 
 	decoder  jx.Decoder
 	source   []byte
 	elements int
 	fault    *Error // the first wrong value; reading goes on
 	broken   error  // reading cannot go on
+	refused  error  // from Reserve
 }
 
 // NewReader returns a reader of data.
@@ -74,15 +77,17 @@ func NewReader(data []byte) *Reader {
 // Reset starts on a new document.
 func (r *Reader) Reset(data []byte) {
 	r.decoder.ResetBytes(data)
-	r.source, r.elements, r.fault, r.broken = data, 0, nil, nil
+	r.source, r.elements, r.fault, r.broken, r.refused = data, 0, nil, nil, nil
 }
 
-// Finish checks that the document has ended. Its error is an *[Error].
+// Finish checks that the document has ended. Its error is an *[Error], or Reserve's.
 func (r *Reader) Finish() error {
 	if r.broken == nil && r.decoder.Skip() != io.EOF { //nolint:errorlint // a wrapped EOF is a value cut short
 		r.broken = io.ErrUnexpectedEOF
 	}
 	switch {
+	case r.refused != nil:
+		return r.refused
 	case errors.Is(r.broken, errTooMany):
 		r.fault.Code, r.fault.Message = "array_above_max_length", fmt.Sprintf("the body has more than %d array elements", r.MaxElements)
 	case r.broken != nil:
@@ -181,6 +186,12 @@ func (r *Reader) Array(element func()) {
 		if r.elements++; r.MaxElements > 0 && r.elements > r.MaxElements {
 			r.fault, r.broken = new(Error), errTooMany
 			return r.broken
+		}
+		if r.elements%1000 == 0 && r.Reserve != nil {
+			if r.refused = r.Reserve(r.elements); r.refused != nil {
+				r.broken = r.refused
+				return r.broken
+			}
 		}
 		index++
 		if element(); r.fault != nil {

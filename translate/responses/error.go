@@ -82,8 +82,9 @@ func (e *Error) Write(w *rawjson.Writer) {
 
 // Finish ends the decoding of a request body, and words its fault for the client.
 func Finish(r *rawjson.Reader) error {
-	if fault, ok := errors.AsType[*rawjson.Error](r.Finish()); ok {
+	err := r.Finish()
+	if fault, ok := errors.AsType[*rawjson.Error](err); ok {
 		return Invalid(fault.Path, fault.Code, "%s", fault.Message)
 	}
-	return nil
+	return err
 }

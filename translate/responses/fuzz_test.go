@@ -28,7 +28,7 @@ func FuzzDecodeRequest(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		q, err := DecodeRequest(bytes.Clone(body), 0)
+		q, err := DecodeRequest(bytes.Clone(body), 0, nil)
 		isJSON := utf8.Valid(body) && json.Valid(bytes.TrimPrefix(body, []byte("\ufeff")))
 		if refused := err != nil && AsError(err).Code == "invalid_json"; refused == isJSON {
 			t.Fatalf("%q: valid is %v, but the error is %v", body, isJSON, err)

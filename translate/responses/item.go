@@ -110,6 +110,23 @@ func (it *Item) IsOutput() bool {
 	return it.Type == ToolSearchOutput && it.CallID != ""
 }
 
+// Size is about how many bytes the item holds, and so how much work it makes.
+func (it *Item) Size() int {
+	size := len(it.ID) + len(it.CallID) + len(it.Name) + len(it.Namespace) + len(it.Arguments) + len(it.Payload) + len(it.Encrypted) + len(it.raw)
+	for _, parts := range [...][]Part{it.Content, it.Summary} {
+		for i := range parts {
+			size += len(parts[i].Type) + len(parts[i].Text) + len(parts[i].Label) + len(parts[i].Logprobs) + len(parts[i].Citations)
+		}
+	}
+	if it.Search != nil {
+		size += len(it.Search.Query) + len(it.Search.URL)
+		for _, source := range it.Search.Sources {
+			size += len(source.URL) + len(source.Title) + len(source.Snippet)
+		}
+	}
+	return size
+}
+
 // PayloadField names the member that holds the arguments of a call of this type.
 func (t ItemType) PayloadField() string {
 	switch t {

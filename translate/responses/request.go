@@ -91,13 +91,20 @@ func NewBodyReader(body []byte, maxElements int) (*rawjson.Reader, error) {
 	return r, nil
 }
 
+// elementSize is about the memory that an item, a part or a tool takes, beside its text.
+const elementSize = 400
+
 // DecodeRequest decodes body, which the request then aliases. After a fault,
 // the request holds what was read of it.
-func DecodeRequest(body []byte, maxElements int) (*Request, error) {
+// reserve, which may be nil, is told what the request takes beside the body, as it grows.
+func DecodeRequest(body []byte, maxElements int, reserve func(bytes int) error) (*Request, error) {
 	q := new(Request)
 	r, err := NewBodyReader(body, maxElements)
 	if err != nil {
 		return q, err
+	}
+	if reserve != nil {
+		r.Reserve = func(elements int) error { return reserve(elements * elementSize) }
 	}
 	r.Object(func(key []byte) { q.readMember(r, key) })
 	r.Require("model", q.Model != "")

@@ -108,9 +108,16 @@ func readSearchAction(action, results rawjson.Value) *SearchAction {
 	return a
 }
 
+// maxSources is ten times what a search keeps.
+const maxSources = 200
+
 // ReadSources reads an array of sources, leaving out those with no URL.
 func ReadSources(r *rawjson.Reader) (sources []Source) {
 	r.Array(func() {
+		if len(sources) == maxSources {
+			r.Skip()
+			return
+		}
 		var s Source
 		r.Object(func(key []byte) {
 			switch string(key) {

@@ -1,8 +1,6 @@
 package responses
 
 import (
-	"cmp"
-
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 )
 
@@ -60,7 +58,18 @@ func (t ToolType) isHosted() bool {
 	return false
 }
 
-func (t *Tool) read(r *rawjson.Reader) {
+// maxSchemaLength is some ten times the largest schemas that MCP servers publish.
+const maxSchemaLength = 4 << 20
+
+func (t *Tool) read(r *rawjson.Reader) { t.readAt(r, false) }
+
+func (t *Tool) readMemberOfNamespace(r *rawjson.Reader) {
+	if t.readAt(r, true); t.Type == NamespaceTool {
+		r.Fail("type", "invalid_value", "a namespace cannot hold another")
+	}
+}
+
+func (t *Tool) readAt(r *rawjson.Reader, inNamespace bool) {
 	var search SearchOptions
 	var execution, environment string
 	mark := r.Mark()
@@ -69,17 +78,23 @@ func (t *Tool) read(r *rawjson.Reader) {
 		case "type":
 			t.Type = readToolType(r)
 		case "name":
-			t.Name = r.String()
+			t.Name = readName(r)
 		case "description":
 			t.Description = r.Text()
 		case "parameters":
-			t.Parameters = r.ObjectValue()
+			if t.Parameters = r.ObjectValue(); len(t.Parameters) > maxSchemaLength {
+				r.Fail("", "invalid_value", "the schema is longer than %d bytes", maxSchemaLength)
+			}
 		case "strict":
 			t.Strict = new(r.Bool())
 		case "format":
 			t.readFormat(r)
 		case "tools":
-			t.Tools = rawjson.ReadArray(r, (*Tool).read)
+			if inNamespace {
+				r.Skip()
+			} else {
+				t.Tools = rawjson.ReadArray(r, (*Tool).readMemberOfNamespace)
+			}
 		case "execution":
 			execution = readKnown(r, "client")
 		case "environment":
@@ -164,98 +179,4 @@ func (t *Tool) write(w *rawjson.Writer) {
 		w.Key("strict").Bool(t.Strict != nil && *t.Strict)
 	}
 	w.Raw("}")
-}
-
-// ChoiceMode says whether the model may or must call a tool.
-type ChoiceMode string
-
-// The modes. An absent tool_choice has the empty mode, which acts as auto.
-const (
-	ChoiceAuto     ChoiceMode = "auto"
-	ChoiceNone     ChoiceMode = "none"
-	ChoiceRequired ChoiceMode = "required"
-)
-
-// ToolChoice is tool_choice in any of its forms.
-type ToolChoice struct {
-	Mode ChoiceMode
-	// Tools narrows the choice: to the named tool, or to allowed_tools.
-	Tools []ToolRef
-	// Named tells one forced tool from a list of one.
-	Named bool
-}
-
-// ToolRef points to a declared tool.
-type ToolRef struct {
-	Type            ToolType
-	Name, Namespace string
-}
-
-func (c *ToolChoice) read(r *rawjson.Reader) {
-	if r.Kind() != rawjson.Object {
-		c.Mode = readOneOf(r, ChoiceAuto, ChoiceNone, ChoiceRequired)
-		return
-	}
-	var named ToolRef
-	r.Object(func(key []byte) {
-		switch string(key) {
-		case "mode":
-			c.Mode = readOneOf(r, ChoiceAuto, ChoiceNone, ChoiceRequired)
-		case "tools":
-			c.Tools = rawjson.ReadArray(r, func(ref *ToolRef, r *rawjson.Reader) {
-				r.Object(func(key []byte) { ref.readMember(r, key) })
-				ref.validate(r)
-			})
-		default:
-			named.readMember(r, key)
-		}
-	})
-	if named.Type == "allowed_tools" {
-		r.Require("tools", len(c.Tools) > 0)
-		return
-	}
-	named.validate(r)
-	*c = ToolChoice{Mode: ChoiceRequired, Tools: []ToolRef{named}, Named: true}
-}
-
-func (ref *ToolRef) readMember(r *rawjson.Reader, key []byte) {
-	switch string(key) {
-	case "type":
-		ref.Type = readToolType(r)
-	case "name":
-		ref.Name = r.String()
-	case "namespace":
-		ref.Namespace = r.String()
-	default:
-		r.Skip()
-	}
-}
-
-func (ref *ToolRef) validate(r *rawjson.Reader) {
-	r.Require("type", ref.Type != "")
-	r.Require("name", ref.Name != "" || ref.Type != FunctionTool && ref.Type != CustomTool)
-}
-
-func (ref *ToolRef) write(w *rawjson.Writer) {
-	// The SDKs' typed choices know the search tool only by its older name.
-	if ref.Type == WebSearchTool {
-		w.Raw(`{"type":"web_search_preview"}`)
-		return
-	}
-	w.Raw(`{"type":`).String(string(ref.Type))
-	w.OptionalString("name", ref.Name).OptionalString("namespace", ref.Namespace).Raw("}")
-}
-
-func (c *ToolChoice) write(w *rawjson.Writer) {
-	mode := string(cmp.Or(c.Mode, ChoiceAuto))
-	switch {
-	case c.Named:
-		c.Tools[0].write(w)
-	case c.Tools != nil:
-		w.Raw(`{"type":"allowed_tools","mode":`).String(mode)
-		rawjson.WriteArray(w.Key("tools"), c.Tools, (*ToolRef).write)
-		w.Raw("}")
-	default:
-		w.String(mode)
-	}
 }
