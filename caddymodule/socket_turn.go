@@ -55,7 +55,7 @@ func (s *socket) decode(f frame) (*responses.Request, error) {
 	if f.err != nil {
 		return new(responses.Request), f.err
 	}
-	q, err := responses.DecodeRequest(f.body, s.handler.Limits.maxElements())
+	q, err := f.ticket.Decode(f.body, s.handler.Limits.maxElements())
 	switch {
 	case q.FrameType != "" && q.FrameType != createFrame:
 		return q, responses.Invalid("type", "unsupported_event_type", "frames of type %.64q are not supported; send %s", q.FrameType, createFrame)
