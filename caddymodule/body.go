@@ -69,12 +69,12 @@ func (h *Handler) readBody(c *apiCall, ticket *turn.Ticket) ([]byte, error) {
 // allocated. length is what the sender declared, or -1. The result is the ticket's,
 // and is valid until that is released.
 func readAll(source io.Reader, length, limit int64, ticket *turn.Ticket) ([]byte, error) {
-	size, most := int64(firstBuffer), limit
+	size, most, growth := int64(firstBuffer), limit, int64(4)
 	if length >= 0 {
-		size, most = trustedLength, length
+		size, most, growth = trustedLength, length, 16
 	}
 	var body []byte
-	for ; int64(len(body)) <= most; size *= 4 {
+	for ; int64(len(body)) <= most; size *= growth {
 		// The ceiling is tried by itself, so that a body which fits under it can.
 		if size = min(size, most); size > ticket.Ceiling() && int64(len(body)) <= ticket.Ceiling() {
 			size = ticket.Ceiling()

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -36,8 +35,6 @@ type lifetime struct {
 	// retired is closed when a reload or an exit begins.
 	retired chan struct{}
 	retire  func()
-	// gracePeriod is the server's, or zero for no limit.
-	gracePeriod time.Duration
 
 	provider continuation.Provider
 	activate sync.Once
@@ -53,11 +50,7 @@ func newLifetime(ctx caddy.Context, name string) *lifetime {
 	l.retire = sync.OnceFunc(func() { close(l.retired) })
 	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok {
 		server.RegisterOnShutdown(l.retire)
-		server.RegisterOnShutdown(detached.beginExit)
-	}
-	app, _ := ctx.AppIfConfigured("http")
-	if http, ok := app.(*caddyhttp.App); ok {
-		l.gracePeriod = time.Duration(http.GracePeriod)
+		detached.watch(server)
 	}
 	return l
 }
@@ -127,9 +120,6 @@ func (l *lifetime) isRetired() bool {
 // end lets go of what the configuration itself holds.
 func (l *lifetime) end() error {
 	l.retire()
-	if caddy.Exiting() {
-		detached.drain(l.gracePeriod)
-	}
 	if _, err := gateways.Delete(l.name); err != nil || l.provider == nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"golang.org/x/net/http/httpguts"
 
@@ -111,9 +113,14 @@ func newSecrets(templates []string) (secrets []*secret.Secret, err error) {
 const defaultTransport = `{"protocol":"http","keep_alive":{"max_idle_conns_per_host":1024},"read_buffer_size":16384,"compression":false}`
 
 func (c *Upstream) loadTransport(ctx caddy.Context) (http.RoundTripper, error) {
-	if c.TransportRaw == nil {
-		c.TransportRaw = []byte(defaultTransport)
+	// What the operator sets is laid over the defaults.
+	var settings map[string]json.RawMessage
+	for _, layer := range []json.RawMessage{[]byte(defaultTransport), c.TransportRaw} {
+		if err := json.Unmarshal(layer, &settings); err != nil && layer != nil {
+			return nil, err
+		}
 	}
+	c.TransportRaw = caddyconfig.JSON(settings, nil)
 	module, err := ctx.LoadModule(c, "TransportRaw")
 	if err != nil {
 		return nil, err

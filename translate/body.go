@@ -52,7 +52,7 @@ func (p *Prompt) AppendBody(dst []byte, target Target) []byte {
 	for _, name := range d.Remove {
 		body.Remove(name)
 	}
-	return body.Append(dst)
+	return body.Append(slices.Grow(dst, p.length))
 }
 
 func (p *Prompt) setSampling(body *chat.Request, d *dialect.Dialect) {

@@ -140,8 +140,17 @@ func (r *Round) HasContent() bool { return r.hasContent }
 // OverLimit reports whether the reply was cut at a limit, so reading can stop.
 func (r *Round) OverLimit() bool { return r.overLimit }
 
-// Output returns the items that the round has sent the client.
+// Output returns the items that the round has made.
 func (r *Round) Output() []responses.Item { return r.stream.response.Output[r.firstItem:] }
+
+// Shown reports whether the client has been sent any of the round's items.
+func (r *Round) Shown() bool { return r.stream.sink != nil && len(r.Output()) > 0 }
+
+// Discard takes back the output of a round that has not been shown.
+func (r *Round) Discard() {
+	r.stream.response.Output = r.stream.response.Output[:r.firstItem]
+	r.stream.isOpen, r.stream.channel = false, nil
+}
 
 // Usage returns the reply's last usage, or nil.
 func (r *Round) Usage() *chat.Usage { return r.usage }

@@ -30,10 +30,11 @@ func (t *Turn) compact(ctx context.Context) error {
 // replaces only the model's side of a conversation. Call it before [Turn.Run].
 func (t *Turn) Kept() []responses.Item {
 	kept := slices.DeleteFunc(append(t.parent.AppendHistory(nil), t.request.Input...), func(it responses.Item) bool {
-		return it.Type != responses.Message || it.Role == responses.Assistant
+		isMessage := it.Type == responses.Message && it.Role != responses.Assistant
+		return !isMessage && it.Type != responses.AgentMessage && it.Type != responses.AdditionalTools
 	})
 	for i := range kept {
-		kept[i].ID, kept[i].Status = responses.ItemID(responses.Message, t.response.ID, i+1), responses.Completed
+		kept[i].ID, kept[i].Status = responses.ItemID(kept[i].Type, t.response.ID, i+1), responses.Completed
 	}
 	return kept
 }

@@ -46,7 +46,9 @@ func targetOf(t *upstream.Target) translate.Target {
 
 func (x *exchange) Request(dst []byte, target *upstream.Target, header http.Header) (body []byte, streams bool) {
 	t := x.turn
-	t.summary.beginAttempt(target)
+	if t.summary.beginAttempt(target); x.round != nil {
+		x.round.Discard()
+	}
 	header["X-Request-Id"] = []string{t.caller.RequestID}
 	header["X-Conversation-Id"] = []string{t.affinity}
 	propagation.TraceContext{}.Inject(x.ctx, propagation.HeaderCarrier(header))
@@ -107,7 +109,7 @@ func (x *exchange) readChunks(reply *upstream.Reply) error {
 	return nil
 }
 
-func (x *exchange) Movable() bool { return x.round == nil || len(x.round.Output()) == 0 }
+func (x *exchange) Movable() bool { return x.round == nil || !x.round.Shown() }
 
 func (x *exchange) Failed(target *upstream.Target, err error) {
 	t := x.turn
