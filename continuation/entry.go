@@ -134,6 +134,9 @@ func sharedSettings(base, settings []byte) int {
 // ID is the id of the response.
 func (e *Entry) ID() string { return e.id }
 
+// Size is how many bytes the entry and its ancestors take.
+func (e *Entry) Size() int64 { return e.pathSize }
+
 // Model is the model's name as the client gave it.
 func (e *Entry) Model() string { return string(e.fields[fieldModel]) }
 

@@ -126,7 +126,7 @@ func (t *Turn) keep(ctx context.Context) error {
 		if entry == nil {
 			entry = continuation.Unsaved(t.Record())
 		}
-		*memory = Memory{Last: entry, Length: t.prompt.Length()}
+		*memory = Memory{Last: entry, Length: int(entry.Size())}
 	}
 	return nil
 }
