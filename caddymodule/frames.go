@@ -51,8 +51,12 @@ func (s *frameSink) Flush() error {
 	return s.err
 }
 
-// maxHeldControl bounds the pongs that a client can ask for without reading.
-const maxHeldControl = 64 << 10
+const (
+	// maxHeldControl bounds the pongs that a client can ask for without reading.
+	maxHeldControl = 64 << 10
+	// closeLinger is how long closing waits for what is held to be sent.
+	closeLinger = time.Second
+)
 
 var errUnreadPongs = errors.New("the client pings but does not read")
 
@@ -61,6 +65,9 @@ var errUnreadPongs = errors.New("the client pings but does not read")
 // end at a hijack.
 type wire struct {
 	net.Conn
+	// uncorking is held throughout uncork, and taken before mu.
+	uncorking sync.Mutex
+
 	mu sync.Mutex
 	// held is what waits to be sent, or nil if writes go straight through.
 	held *bufpool.Buffer
@@ -100,6 +107,8 @@ func (w *wire) cork() {
 
 // uncork sends what is held, and whatever joins it meanwhile.
 func (w *wire) uncork() (err error) {
+	w.uncorking.Lock()
+	defer w.uncorking.Unlock()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for len(w.held.Bytes) > 0 && err == nil {
@@ -115,13 +124,26 @@ func (w *wire) uncork() (err error) {
 	return err
 }
 
+// Close first sends what is held, since the answer to a close frame may be there.
+func (w *wire) Close() error {
+	defer time.AfterFunc(closeLinger, func() { _ = w.Conn.Close() }).Stop()
+	w.uncorking.Lock()
+	defer w.uncorking.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.held != nil {
+		_, _ = w.send(w.held.Bytes)
+	}
+	return w.Conn.Close()
+}
+
 // send closes the connection if it fails, since nothing can follow half a frame.
 func (w *wire) send(p []byte) (n int, err error) {
 	if err = w.SetWriteDeadline(time.Now().Add(socketPatience)); err == nil {
 		n, err = w.Conn.Write(p)
 	}
 	if err != nil {
-		_ = w.Close()
+		_ = w.Conn.Close()
 	}
 	return n, err
 }

@@ -205,3 +205,24 @@ func TestWireHoldsOnlySoManyPongs(t *testing.T) {
 		t.Error("the wire holds any number of pongs")
 	})
 }
+
+func TestWireSendsACloseFrameThatJoinedABurst(t *testing.T) {
+	for _, sending := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			w := &wire{Conn: far}
+			w.cork()
+			_, _ = w.Write([]byte("events, "))
+			if sending {
+				go w.uncork() //nolint:errcheck // what arrives is checked
+				synctest.Wait()
+			}
+			_, _ = w.Write([]byte("close"))
+			go w.Close()
+
+			if got, _ := io.ReadAll(near); string(got) != "events, close" {
+				t.Errorf("the client got %q", got)
+			}
+		})
+	}
+}
