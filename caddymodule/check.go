@@ -151,8 +151,9 @@ func (h *Handler) tryStore(ctx context.Context) check.Row {
 	name := "store " + caddy.GetModuleName(h.life.provider)
 	if disk, ok := h.life.provider.(*continuation.Disk); ok {
 		// Files made now would belong to this user, who may not be the server's.
-		if files, _ := os.ReadDir(caddy.NewReplacer().ReplaceAll(disk.Dir, "")); len(files) == 0 {
-			return check.Row{Subject: name, Result: check.OK, Notes: []string{"It has no file yet. This user could make one."}}
+		dir := caddy.NewReplacer().ReplaceAll(disk.Dir, "")
+		if files, _ := os.ReadDir(dir); len(files) == 0 {
+			return check.Folder(name, dir)
 		}
 	}
 	return check.Store(ctx, name, h.life.store)

@@ -2,6 +2,7 @@ package operate
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	. "github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/programs"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/stored/valkey"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/tinymodel"
 )
 
 // report is what one run of check printed.
@@ -248,6 +250,29 @@ func TestCheckRunsBesideTheServer(t *testing.T) {
 	files, _ := filepath.Glob(filepath.Join(dir, "*"))
 	must(t, os.WriteFile(files[0], []byte(strings.Repeat("damaged ", 1<<15)), 0o600))
 	runCheck(t, nil, "--config", filepath.Join(gw.Dir, "Caddyfile")).want(t, 1, "model m on u: ok yes yes yes yes", "store disk: FAILED")
+}
+
+func TestCheckFindsAFolderThatCannotBeMade(t *testing.T) {
+	t.Parallel()
+	link := filepath.Join(t.TempDir(), "volume")
+	must(t, os.Symlink("not-mounted", link))
+	checkGateway(t, "upstream u "+ableUpstream(t, "m").URL+"\nstore disk "+link+"/store").
+		want(t, 1, "model m on u: ok yes yes yes yes", "store disk: FAILED")
+}
+
+func TestCheckTriesARealLlamaServer(t *testing.T) {
+	t.Parallel()
+	programs.RequireOffline(t)
+	address := programs.FreeAddress(t)
+	host, port, _ := net.SplitHostPort(address)
+	server := programs.Command(t, "llama-server", "--model", tinymodel.Write(t), "--alias", "tiny", "--host", host, "--port", port,
+		"--jinja", "--offline", "--ctx-size", "4096", "--parallel", "1", "--threads", "1", "--seed", "1", "--api-key", "sk-right")
+	programs.Serve(t, server, func() bool {
+		return programs.Listening(address)() && NewClient("http://"+address).Unchecked().Do(t, http.MethodGet, "/health", nil).HTTPStatus == http.StatusOK
+	})
+	// The model writes noise, so it neither calls tools nor reasons.
+	checkGateway(t, "upstream u http://"+address+" {\ndialect llamacpp\napi_key sk-wrong sk-right\n}").
+		want(t, 1, "key 1 of u: FAILED", "key 2 of u: ok", "model tiny on u: ok yes no no yes", "store memory: ok")
 }
 
 func TestCheckTriesRedis(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/coder/websocket"
+
 	. "github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/operate/manual"
 )
@@ -150,13 +152,18 @@ func TestOpenStreamsFollowsStreamsAcrossAReload(t *testing.T) {
 	old := gw.Open(t, hello)
 	gw.Reload(t, Site("upstream "+up.URL))
 	leaver := gw.Open(t, hello)
+	socket, _, err := websocket.Dial(t.Context(), gw.URL+"/v1/responses", &websocket.DialOptions{HTTPHeader: gw.Header})
+	must(t, err)
+	defer socket.CloseNow() //nolint:errcheck // the test is over
 	open(2)
+	must(t, socket.Write(t.Context(), websocket.MessageText, JSON(M{"type": "response.create", "model": Model, "input": "Hi"})))
+	open(3)
 	leaver.Close()
-	open(1)
+	open(2)
 	close(gate)
 	old.Finish(t)
 	open(0)
-	scrape(t, gw).want(t, map[string]float64{"responses_total status=cancelled": 1, "responses_total status=completed": 1})
+	scrape(t, gw).want(t, map[string]float64{"responses_total status=cancelled": 1, "responses_total status=completed": 2})
 }
 
 func TestNobodyCanMultiplyLabels(t *testing.T) {

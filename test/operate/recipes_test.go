@@ -34,6 +34,25 @@ func hostOf(address string) string {
 	return parsed.Host
 }
 
+func TestThePublicSiteRecipe(t *testing.T) {
+	t.Parallel()
+	hosted, local := NewUpstream(t), NewUpstream(t)
+	app := Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the other site") }))
+	gw := runRecipe(t, "A public site beside others", "{\n\tgrace_period 5m\n}", "", "\nexample.com", "\nhttp://example.com",
+		"/etc/caddy/team.key", tempFile(t, "key", Key(FirstUser)+"\n"), "/etc/caddy/site.key", tempFile(t, "key", Key(SecondUser)),
+		"/etc/caddy/deepseek.key", tempFile(t, "key", upstreamKey),
+		"https://api.deepseek.com", hosted.URL, "127.0.0.1:11434", hostOf(local.URL), "127.0.0.1:3000", hostOf(app))
+	gw.Stream(t, hello)
+	Equal(t, "the key sent upstream", hosted.Last(t).Key(), upstreamKey)
+
+	site := gw.With("Host", "example.com")
+	Equal(t, "the home page", site.With("Authorization", "").Unchecked().Do(t, http.MethodGet, "/", nil).Body, "the other site")
+	site.URL += "/llm"
+	site.Send(t, false, hello).WantError(t, http.StatusUnauthorized, "invalid_api_key", "")
+	site.As(SecondUser).Stream(t, hello)
+	Equal(t, "upstream calls", []int{hosted.Count(), local.Count()}, []int{1, 1})
+}
+
 func TestTheForwardAuthRecipe(t *testing.T) {
 	t.Parallel()
 	service := Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -60,6 +79,10 @@ func TestTheForwardAuthRecipe(t *testing.T) {
 	claimant.As("nameless").Send(t, false, more).WantError(t, http.StatusUnauthorized, "missing_identity", "")
 	Equal(t, "a stranger's status", claimant.As("stranger").Unchecked().Send(t, false, more).HTTPStatus, http.StatusUnauthorized)
 	Equal(t, "upstream calls", up.Count(), 2)
+
+	gw.As("stranger").With("X-Api-Key", Key(FirstUser)).Unchecked().Do(t, http.MethodGet, "/v1/models", nil)
+	gw.AwaitLog(t, func(entry LogEntry) bool { return strings.Contains(entry.Line, "/v1/models") })
+	Lacks(t, "the log", gw.Log(), Key(FirstUser))
 }
 
 func TestTheChatRouteRecipe(t *testing.T) {
