@@ -172,7 +172,7 @@ func (t *upstreamTrial) asker(s subject) asker {
 }
 
 func runTurn(ctx context.Context, g *turn.Gateway, body []byte) (got answer, err error) {
-	request, err := responses.DecodeRequest(body, len(body))
+	request, err := responses.DecodeRequest(body, len(body), nil)
 	if err != nil {
 		return got, err
 	}
