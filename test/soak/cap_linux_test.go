@@ -3,6 +3,8 @@ package soak
 import (
 	"io"
 	"net/http"
+	"runtime/debug"
+	"slices"
 	"testing"
 	"time"
 
@@ -26,7 +28,7 @@ type capped struct {
 
 func startCapped(t *testing.T, memory uint64, config string) *capped {
 	t.Helper()
-	if underRaceDetector() {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("the race detector multiplies memory and time, so a cap would mean nothing")
 	}
 	c := &capped{Caddy: harness.Gateway(t, config), memory: memory}
@@ -94,5 +96,3 @@ func cannedUpstream(t *testing.T, reply string) (config string) {
 		_, _ = io.WriteString(w, reply)
 	}))
 }
-
-const plainReply = `{"choices":[{"message":{"content":"ok"},"finish_reason":"stop"}]}`

@@ -32,8 +32,6 @@ func nest(opening, core, closing string, depth int) string {
 	return strings.Repeat(opening, depth) + core + strings.Repeat(closing, depth)
 }
 
-func letters(n int) string { return strings.Repeat("a", n) }
-
 // serveOrRefuse sends a request with these members and reads all of its reply.
 func (c *capped) serveOrRefuse(t *testing.T, members string) (status int) {
 	t.Helper()

@@ -1,8 +1,7 @@
 package soak
 
 import (
-	"runtime/debug"
-	"slices"
+	"strings"
 	"testing"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
@@ -15,7 +14,6 @@ const (
 	mib = 1 << 20
 )
 
-func underRaceDetector() bool {
-	info, _ := debug.ReadBuildInfo()
-	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
+const plainReply = `{"choices":[{"message":{"content":"ok"},"finish_reason":"stop"}]}`
+
+func letters(n int) string { return strings.Repeat("a", n) }

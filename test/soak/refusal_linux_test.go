@@ -16,16 +16,6 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
 )
 
-// filler reads as an endless run of one letter.
-type filler struct{}
-
-func (filler) Read(p []byte) (int, error) {
-	for i := range p {
-		p[i] = 'a'
-	}
-	return len(p), nil
-}
-
 const textOpening = `{"model":"m","store":false,"input":"`
 
 // textBody is a valid request of exactly size bytes.

@@ -1,0 +1,71 @@
+package soak
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
+)
+
+// footprint is what Caddy holds while it is idle.
+type footprint struct{ goroutines, descriptors, heap int }
+
+func (f footprint) String() string {
+	return fmt.Sprintf("%d goroutines, %d descriptors, %d KiB of heap", f.goroutines, f.descriptors, f.heap/kib)
+}
+
+// heapAllowance is for what is set up on first use or is bounded: metrics for
+// each outcome, cool-downs, and the runtime's goroutine records.
+const heapAllowance = 8 * mib
+
+func (f footprint) isWithin(baseline footprint) bool {
+	const inTransit = 2 // the admin connections that do the measuring
+	return f.goroutines <= baseline.goroutines+2*inTransit && f.descriptors <= baseline.descriptors+inTransit && f.heap <= baseline.heap+heapAllowance
+}
+
+// comeToRest shrinks the stores, which are meant to fill, checks that each site
+// works, and waits until the footprint is within baseline, or with none, steady.
+func (s *soak) comeToRest(t *testing.T, baseline *footprint) footprint {
+	s.caddy.Reload(t, s.config("256KiB"))
+	for _, site := range sites {
+		c := client{soak: s, http: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, site: site, user: users[0]}
+		harness.Eventually(t, site+" stores a response", func() bool {
+			o, err := c.do(t.Context(), http.MethodPost, "/v1/responses", `{"model":"alone-","input":"rest ()"}`)
+			return err == nil && o.Status == "completed"
+		})
+	}
+	const pause = 200 * time.Millisecond
+	var earlier, last footprint
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(pause) {
+		s.services.closeIdleConnections()
+		now := s.measure(t)
+		if baseline == nil && now.goroutines == earlier.goroutines || baseline != nil && now.isWithin(*baseline) {
+			return now
+		}
+		if time.Now().After(deadline) {
+			t.Errorf("Caddy still holds %v\n%s", now, s.caddy.Admin(t, http.MethodGet, "/debug/pprof/goroutine?debug=1", ""))
+			return now
+		}
+		earlier, last = last, now
+	}
+}
+
+func (s *soak) measure(t *testing.T) footprint {
+	for range 2 { // a sync.Pool outlasts one collection
+		s.caddy.Admin(t, http.MethodGet, "/debug/pprof/heap?gc=1", "")
+	}
+	metrics := s.caddy.Admin(t, http.MethodGet, "/metrics", "")
+	gauge := func(name string) int {
+		match := regexp.MustCompile(`(?m)^` + name + ` (.+)$`).FindStringSubmatch(metrics)
+		if match == nil {
+			t.Fatalf("the metrics lack %s", name)
+		}
+		value, _ := strconv.ParseFloat(match[1], 64)
+		return int(value)
+	}
+	return footprint{gauge("go_goroutines"), gauge("process_open_fds"), gauge("go_memstats_heap_alloc_bytes")}
+}

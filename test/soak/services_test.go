@@ -1,0 +1,160 @@
+package soak
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
+)
+
+// confidential is in every prompt, output, query, error text and key, and must
+// not reach the log.
+const confidential = "confidential"
+
+// services is the upstreams and the search service. A prompt's first word is a
+// tag of its own, and its second names the mishap that it is to meet.
+type services struct {
+	url string
+	// onStall holds a func() for each tag whose client waits for the stall.
+	onStall sync.Map
+	// injected counts the faults that struck.
+	injected *tally
+	// idle holds each net.Conn that carries no request.
+	idle sync.Map
+}
+
+func newServices(t *testing.T, injected *tally) *services {
+	s := &services{injected: injected}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /{upstream}/chat/completions", s.chat)
+	mux.HandleFunc("GET /search", s.search)
+	server := httptest.NewUnstartedServer(mux)
+	server.Config.IdleTimeout = time.Second // as real servers do, which races with reuse
+	server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateNew || state == http.StateIdle {
+			s.idle.Store(conn, nil)
+		} else {
+			s.idle.Delete(conn)
+		}
+	}
+	server.Start()
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	s.url = server.URL
+	return s
+}
+
+// closeIdleConnections leaves the gateway none in its pools to count as a leak.
+func (s *services) closeIdleConnections() {
+	for conn := range s.idle.Range {
+		_ = conn.(net.Conn).Close()
+	}
+}
+
+// answerTo is what the model says after these texts, of which the last is the
+// prompt. Any text that is lost, repeated or someone else's changes it.
+func answerTo(texts []string, searchResult string) []string {
+	words := strings.Fields(texts[len(texts)-1])
+	answer := []string{words[0], fmt.Sprintf(" %x é", sha256.Sum256([]byte(strings.Join(texts, "\x00")))), " 😀\n", searchResult + "."}
+	if mishapNamed(words[1]).needsLongReply() {
+		answer = append(answer, slices.Repeat([]string{fillerBlock}, 48)...)
+	}
+	return answer
+}
+
+func (s *services) chat(w http.ResponseWriter, r *http.Request) {
+	var request struct {
+		Stream   bool
+		Tools    []struct{}
+		Messages []struct{ Role, Content string }
+	}
+	if body, err := io.ReadAll(r.Body); err != nil || json.Unmarshal(body, &request) != nil {
+		http.Error(w, "unreadable", http.StatusBadRequest)
+		return
+	}
+	var texts []string
+	for _, m := range request.Messages {
+		if m.Role != "tool" && m.Content != "" {
+			texts = append(texts, m.Content)
+		}
+	}
+	words, last := strings.Fields(texts[len(texts)-1]), request.Messages[len(request.Messages)-1]
+	tag, m := words[0], mishapNamed(words[1])
+
+	deltas, searchResult := []harness.M{{"reasoning_content": "about " + tag}}, ""
+	if last.Role == "tool" {
+		searchResult = searchOutcome(strings.Contains(last.Content, "Facts on "+tag+" "))
+	}
+	if len(request.Tools) > 0 && last.Role != "tool" {
+		function := harness.M{"name": "web_search", "arguments": string(harness.JSON(harness.M{"query": tag + " " + words[1]}))}
+		deltas, m = append(deltas, harness.M{"tool_calls": []harness.M{{"id": "call_1", "function": function}}}), mishap{}
+	} else {
+		for _, text := range answerTo(texts, searchResult) {
+			deltas = append(deltas, harness.M{"content": text})
+		}
+	}
+	if r.PathValue("upstream") == "fallback" {
+		m = mishap{}
+	}
+	pieces, sound := render(deltas, request.Stream), 0
+	if m.late {
+		sound = len(pieces) / 2
+	}
+	m.upstream.answer(w, r, pieces, sound, s.strike(tag, m, m.upstream))
+}
+
+func searchOutcome(found bool) string {
+	if found {
+		return "found"
+	}
+	return "missed"
+}
+
+// render cuts a stream into its events, and a plain reply in two.
+func render(deltas []harness.M, stream bool) (pieces []string) {
+	message := harness.M{}
+	for _, delta := range deltas {
+		pieces = append(pieces, `data: {"choices":[{"delta":`+string(harness.JSON(delta))+"}]}\n\n")
+		for name, value := range delta {
+			if before, ok := message[name].(string); ok {
+				value = before + value.(string)
+			}
+			message[name] = value
+		}
+	}
+	if stream {
+		return append(pieces, `data: {"choices":[{"delta":{},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
+	}
+	return []string{`{"choices":[{"finish_reason":"stop",`, `"message":` + string(harness.JSON(message)) + "}]}"}
+}
+
+func (s *services) search(w http.ResponseWriter, r *http.Request) {
+	tag, name, _ := strings.Cut(r.FormValue("q"), " ")
+	m := mishapNamed(name)
+	body := harness.JSON(harness.M{"results": []harness.Hit{{Title: tag, URL: "https://example.com/" + tag, Content: "Facts on " + tag + " follow."}}})
+	m.search.answer(w, r, []string{string(body)}, 0, s.strike(tag, m, m.search))
+}
+
+// strike counts a fault, and returns what tells a client that its stall has begun.
+func (s *services) strike(tag string, m mishap, f fault) (stalled func()) {
+	if f != "" {
+		s.injected.add(m.String())
+	}
+	return func() {
+		if notify, ok := s.onStall.Load(tag); ok {
+			notify.(func())()
+		}
+	}
+}
