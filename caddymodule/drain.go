@@ -23,7 +23,6 @@ type drainer struct {
 	// graceLeft is what the last server to stop left of its grace period, or nil
 	// if that had no limit.
 	graceLeft *time.Duration
-	exitedAt  time.Time
 }
 
 // add counts one piece of work until done is called.
@@ -85,33 +84,5 @@ func (d *drainer) wait(ctx context.Context) {
 	select {
 	case <-idle:
 	case <-ctx.Done():
-	}
-}
-
-// beginExit starts the grace period, which Caddy's own streams use first.
-func (d *drainer) beginExit() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if caddy.Exiting() && d.exitedAt.IsZero() {
-		d.exitedAt = time.Now()
-	}
-}
-
-// drain waits for the work to end, within the grace period if there is one.
-func (d *drainer) drain(gracePeriod time.Duration) {
-	d.beginExit()
-	d.mu.Lock()
-	idle, deadline := d.idle, d.exitedAt.Add(gracePeriod)
-	d.mu.Unlock()
-	if idle == nil {
-		return
-	}
-	var expired <-chan time.Time
-	if gracePeriod > 0 {
-		expired = time.After(time.Until(deadline))
-	}
-	select {
-	case <-idle:
-	case <-expired:
 	}
 }
