@@ -19,7 +19,10 @@ import (
 // These tests run on a fake clock, over a pipe that buffers nothing. What needs
 // no clock is in test/websocket.
 
-const warmUpFrame = `{"type":"response.create","model":"m","input":"Hi","generate":false,"store":false}`
+// warmUpFrame's instructions come back in several events, which a client's read
+// buffer therefore cannot swallow at once.
+var warmUpFrame = `{"type":"response.create","model":"m","input":"Hi","generate":false,"store":false,"instructions":"` +
+	strings.Repeat("x", 16<<10) + `"}`
 
 // pingLosingConn is a peer whose network takes pings that it never sees.
 type pingLosingConn struct{ net.Conn }
