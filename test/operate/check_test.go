@@ -36,12 +36,12 @@ func checkGateway(t *testing.T, body string, args ...string) report {
 
 var tableRow = regexp.MustCompile(`(?m)^(\S.*?)  +((?:ok|FAILED|skipped) .*)$`)
 
-// want compares the exit status and all rows, given as "subject: cells" less the empty cells.
+// want compares the exit status and all rows, given as "subject: cell,cell" less the empty cells.
 func (r report) want(t *testing.T, status int, rows ...string) {
 	t.Helper()
 	var got []string
 	for _, match := range tableRow.FindAllStringSubmatch(r.text, -1) {
-		got = append(got, match[1]+": "+strings.Join(strings.Fields(strings.ReplaceAll(match[2], "-", "")), " "))
+		got = append(got, match[1]+": "+strings.Join(strings.Fields(strings.ReplaceAll(match[2], "-", "")), ","))
 	}
 	Equal(t, "rows", got, rows)
 	if Equal(t, "exit status", r.status, status); t.Failed() {
@@ -91,10 +91,10 @@ func TestCheckTriesEveryPart(t *testing.T) {
 	got.want(t, 0,
 		"key 1 of main: ok",
 		"key 2 of main: ok",
-		"model coder on main as big: ok yes yes yes yes",
-		"model spelled on main: ok yes yes yes yes",
-		"model coder on spare: ok yes yes yes yes",
-		"model qwen-a on listed: ok yes yes yes yes",
+		"model coder on main as big: ok,yes,yes,yes,yes",
+		"model spelled on main: ok,yes,yes,yes,yes",
+		"model coder on spare: ok,yes,yes,yes,yes",
+		"model qwen-a on listed: ok,yes,yes,yes,yes",
 		"web_search 1, searxng: ok",
 		"store memory: ok",
 	)
@@ -133,7 +133,7 @@ func TestCheckFindsEachBadKeyAndPrintsNone(t *testing.T) {
 	got := runCheck(t, []string{"EMPTY=" + empty}, "--config", tempFile(t, "Caddyfile", config))
 	got.want(t, 1,
 		"key 1 of u: FAILED", "key 2 of u: FAILED", "key 3 of u: ok",
-		"model m on u: ok yes no yes yes", "web_search 1, brave: FAILED", "store memory: ok")
+		"model m on u: ok,yes,no,yes,yes", "web_search 1, brave: FAILED", "store memory: ok")
 	Contains(t, "the report", got.text, "upstream's api_key", "Add credit", "No tools for", "check api_key", "3 of the checks failed")
 	Lacks(t, "the report", got.text, "1234567", Key(FirstUser), "\x1b")
 }
@@ -156,11 +156,11 @@ func TestCheckGivesTheRemedy(t *testing.T) {
 		handle        func(*Request) Reply
 		cells, remedy string
 	}{
-		"one piece":       {unless(streams, Reply{Reasoning: "Easy.", Text: "1 2 3", Whole: true}), "ok no yes yes yes", "one piece"},
-		"no calls":        {unless(tools, Reply{Text: "About noon."}), "ok yes no yes yes", "--jinja"},
-		"no reasoning":    {unless(streams, Reply{Text: "1 2 3"}), "ok yes yes no yes", "think_tags"},
-		"no usage":        {unless(streams, Reply{Reasoning: "Easy.", Text: "1 2 3", Usage: "null"}), "ok yes yes yes no", "stream_usage"},
-		"a broken stream": {unless(streams, Reply{Text: "1 2 3", Cut: true, After: 2}), "FAILED no", "A streamed request failed"},
+		"one piece":       {unless(streams, Reply{Reasoning: "Easy.", Text: "1 2 3", Whole: true}), "ok,no,yes,yes,yes", "one piece"},
+		"no calls":        {unless(tools, Reply{Text: "About noon."}), "ok,yes,no,yes,yes", "--jinja"},
+		"no reasoning":    {unless(streams, Reply{Text: "1 2 3"}), "ok,yes,yes,no,yes", "think_tags"},
+		"no usage":        {unless(streams, Reply{Reasoning: "Easy.", Text: "1 2 3", Usage: "null"}), "ok,yes,yes,yes,no", "stream_usage"},
+		"a broken stream": {unless(streams, Reply{Text: "1 2 3", Cut: true, After: 2}), "FAILED,no", "A streamed request failed"},
 		"no such model":   {unless(all, Failure(404, "The model `m` does not exist")), "FAILED", "model's name"},
 		"a refused field": {unless(all, Failure(400, "Use max_completion_tokens")), "FAILED", "dialect"},
 		"a missing key":   {unless(all, Failure(401, "No key")), "FAILED", "api_key"},
@@ -197,7 +197,7 @@ func TestCheckIsNotFooledByFallbacks(t *testing.T) {
 		web_search searxng %[3]s
 		web_search searxng %[4]s`, dead, up.URL, search.URL, barren.URL))
 	got.want(t, 1,
-		"key 1 of down: skipped", "model m on down: FAILED", "model m on up: ok yes yes yes yes",
+		"key 1 of down: skipped", "model m on down: FAILED", "model m on up: ok,yes,yes,yes,yes",
 		"upstream unlisted: FAILED", "upstream unused: FAILED",
 		"web_search 1, searxng: FAILED", "web_search 2, searxng: ok", "web_search 3, searxng: FAILED", "store memory: ok")
 	Contains(t, "the report", got.text, "upstream is running", "--model", "found nothing")
@@ -207,7 +207,7 @@ func TestCheckTriesOnlyTheNamedModels(t *testing.T) {
 	t.Parallel()
 	up := ableUpstream(t, "a-1")
 	checkGateway(t, "upstream u "+up.URL+" {\nmodels a-*\n}\nmodel alias {\nto u\n}", "-m", "a-2", "-m", "b").
-		want(t, 1, "model b: FAILED", "model a-2 on u: ok yes yes yes yes", "store memory: ok")
+		want(t, 1, "model b: FAILED", "model a-2 on u: ok,yes,yes,yes,yes", "store memory: ok")
 }
 
 func TestCheckFindsEveryGatewayAndLeavesLogsAlone(t *testing.T) {
@@ -233,7 +233,7 @@ func TestCheckRunsBesideTheServer(t *testing.T) {
 	gw := Gateway(t, "upstream u "+up.URL+"\nstore disk "+dir)
 	check := func(store string) {
 		t.Helper()
-		runCheck(t, nil, "--config", filepath.Join(gw.Dir, "Caddyfile")).want(t, 0, "model m on u: ok yes yes yes yes", "store disk: "+store)
+		runCheck(t, nil, "--config", filepath.Join(gw.Dir, "Caddyfile")).want(t, 0, "model m on u: ok,yes,yes,yes,yes", "store disk: "+store)
 	}
 
 	check("ok")
@@ -249,7 +249,7 @@ func TestCheckRunsBesideTheServer(t *testing.T) {
 	check("ok")
 	files, _ := filepath.Glob(filepath.Join(dir, "*"))
 	must(t, os.WriteFile(files[0], []byte(strings.Repeat("damaged ", 1<<15)), 0o600))
-	runCheck(t, nil, "--config", filepath.Join(gw.Dir, "Caddyfile")).want(t, 1, "model m on u: ok yes yes yes yes", "store disk: FAILED")
+	runCheck(t, nil, "--config", filepath.Join(gw.Dir, "Caddyfile")).want(t, 1, "model m on u: ok,yes,yes,yes,yes", "store disk: FAILED")
 }
 
 func TestCheckFindsAFolderThatCannotBeMade(t *testing.T) {
@@ -257,7 +257,7 @@ func TestCheckFindsAFolderThatCannotBeMade(t *testing.T) {
 	link := filepath.Join(t.TempDir(), "volume")
 	must(t, os.Symlink("not-mounted", link))
 	checkGateway(t, "upstream u "+ableUpstream(t, "m").URL+"\nstore disk "+link+"/store").
-		want(t, 1, "model m on u: ok yes yes yes yes", "store disk: FAILED")
+		want(t, 1, "model m on u: ok,yes,yes,yes,yes", "store disk: FAILED")
 }
 
 func TestCheckTriesARealLlamaServer(t *testing.T) {
@@ -272,7 +272,7 @@ func TestCheckTriesARealLlamaServer(t *testing.T) {
 	})
 	// The model writes noise, so it neither calls tools nor reasons.
 	checkGateway(t, "upstream u http://"+address+" {\ndialect llamacpp\napi_key sk-wrong sk-right\n}").
-		want(t, 1, "key 1 of u: FAILED", "key 2 of u: ok", "model tiny on u: ok yes no no yes", "store memory: ok")
+		want(t, 1, "key 1 of u: FAILED", "key 2 of u: ok", "model tiny on u: ok,yes,no,no,yes", "store memory: ok")
 }
 
 func TestCheckTriesRedis(t *testing.T) {
@@ -281,9 +281,9 @@ func TestCheckTriesRedis(t *testing.T) {
 	check := func(password string) report {
 		return checkGateway(t, fmt.Sprintf("upstream u %s\nseal_key 0123456789abcdef\nstore redis redis://:%s@%s", up.URL, password, server.Address))
 	}
-	check("right-password").want(t, 0, "model m on u: ok yes yes yes yes", "store redis: ok")
+	check("right-password").want(t, 0, "model m on u: ok,yes,yes,yes,yes", "store redis: ok")
 	got := check("wrong-password")
-	got.want(t, 1, "model m on u: ok yes yes yes yes", "store redis: FAILED")
+	got.want(t, 1, "model m on u: ok,yes,yes,yes,yes", "store redis: FAILED")
 	Lacks(t, "the report", got.text, "wrong-password")
 }
 
@@ -311,7 +311,7 @@ func TestCheckTriesARunningGateway(t *testing.T) {
 	gw := Gateway(t, "upstream "+up.URL)
 	key := []string{"GATEWAY_KEY=" + Key(FirstUser)}
 	for _, path := range []string{"", "/", "/v1", "/v1/", "/v1/responses"} {
-		runCheck(t, key, "--url", gw.URL+path).want(t, 0, "model list: ok", "model m: ok yes yes yes yes")
+		runCheck(t, key, "--url", gw.URL+path).want(t, 0, "model list: ok", "model m: ok,yes,yes,yes,yes")
 	}
 	Equal(t, "plain, then streamed", []bool{up.Await(t, 1).Stream, up.Await(t, 2).Stream}, []bool{false, true})
 	Equal(t, "entries stored", scrape(t, gw).sum("store_entries"), 0)
@@ -323,9 +323,9 @@ func TestCheckTriesARunningGateway(t *testing.T) {
 	}
 
 	up.Queue(Reply{Text: "ready"}, Reply{Reasoning: "Easy enough.", Text: "1 2 3", Whole: true})
-	runCheck(t, key, "--url", gw.URL, "--model", "n").want(t, 0, "model n: ok no yes yes yes")
+	runCheck(t, key, "--url", gw.URL, "--model", "n").want(t, 0, "model n: ok,no,yes,yes,yes")
 	up.Queue(Reply{Text: "ready"}, Reply{Text: "1 2 3", Cut: true, After: 2})
-	runCheck(t, key, "--url", gw.URL, "--model", "n").want(t, 1, "model n: FAILED no")
+	runCheck(t, key, "--url", gw.URL, "--model", "n").want(t, 1, "model n: FAILED,no")
 }
 
 func TestCheckSeesThroughWhatIsNotAGateway(t *testing.T) {
