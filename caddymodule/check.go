@@ -132,7 +132,7 @@ func gatewaysIn(routes caddyhttp.RouteList) (found []*Handler) {
 // tryParts tries the given models, or else all that are configured, and uses the handler up.
 func (h *Handler) tryParts(ctx context.Context, models []string) check.Report {
 	// A server that is running may not have opened its disk store yet, and will want it.
-	defer h.Cleanup() //nolint:errcheck // nothing was stored
+	defer h.Cleanup()               //nolint:errcheck // nothing was stored
 	h.gateway.Logger = zap.NewNop() // the report says all that it would
 	all := len(models) == 0
 	if all {
