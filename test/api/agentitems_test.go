@@ -53,7 +53,7 @@ func TestImageInAToolOutputIsSeenAsAnImage(t *testing.T) {
 
 	gw.Create(t, M{"input": Input("Look", FunctionCall("a", "f", "{}"), FunctionCall("b", "f", "{}"), FunctionOutput("a", picture), FunctionOutput("b", "Text."))})
 	sent := up.Last(t)
-	Equal(t, "roles", roles(sent), "user assistant tool tool user")
+	Equal(t, "roles", roles(sent), "user,assistant,tool,tool,user")
 	Contains(t, "result", sent.Messages[2].Text(), "A chart.")
 	Lacks(t, "result", sent.Messages[2].Text(), imageURL)
 	Contains(t, "last message", sent.Messages[len(sent.Messages)-1].Raw, `"url":"`+imageURL+`"`)

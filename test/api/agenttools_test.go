@@ -200,7 +200,7 @@ func TestTypedToolsBecomeTheirOwnItems(t *testing.T) {
 
 				sent := answerBothWays(t, gw, up, request, got, output)
 				Equal(t, "replayed name", sent.Messages[1].ToolCalls[0].Function.Name, sent.Tools[0].Function.Name)
-				Equal(t, "roles", roles(sent), "user assistant tool")
+				Equal(t, "roles", roles(sent), "user,assistant,tool")
 				Contains(t, "result", sent.LastText(), test.result)
 			})
 		})

@@ -24,21 +24,21 @@ func TestClientRequestsPassAStrictUpstream(t *testing.T) {
 
 	const codexTools, grokTools = "exec_command view_image goals__get_goal web_search", "read_file workflow web_search"
 	for _, test := range []struct{ file, roles, tools, text string }{
-		{"codex-second-turn", "system user user assistant tool assistant tool tool user assistant user", codexTools, "A library is missing."},
-		{"codex-patch-and-tool-search", "system user user assistant tool tool", "exec_command apply_patch tool_search mcp__tracker__file_ticket web_search", "Delete File: old.c"},
-		{"codex-own-compaction", "system user user assistant tool user", "", "handover note"},
-		{"codex-compaction-trigger", "system user user assistant tool user", "", "undefined symbol"},
-		{"codex-lite", "system user user assistant tool", "exec wait collaboration__spawn_agent", "undefined symbol"},
-		{"codex-sub-agent", "system user user", "exec wait collaboration__spawn_agent", "New task:"},
-		{"codex-bad-calls", "system user user assistant tool tool tool tool tool tool tool", codexTools, "not JSON"},
-		{"grok-second-turn", "system user user assistant tool assistant tool tool user assistant user", grokTools, "https://example.org/flags"},
-		{"grok-compaction", "system user user assistant tool tool user", grokTools, "handover note"},
-		{"grok-title", "system user", "session_title", "You edit code."},
+		{"codex-second-turn", "system,user,user,assistant,tool,assistant,tool,tool,user,assistant,user", codexTools, "A library is missing."},
+		{"codex-patch-and-tool-search", "system,user,user,assistant,tool,tool", "exec_command apply_patch tool_search mcp__tracker__file_ticket web_search", "Delete File: old.c"},
+		{"codex-own-compaction", "system,user,user,assistant,tool,user", "", "handover note"},
+		{"codex-compaction-trigger", "system,user,user,assistant,tool,user", "", "undefined symbol"},
+		{"codex-lite", "system,user,user,assistant,tool", "exec wait collaboration__spawn_agent", "undefined symbol"},
+		{"codex-sub-agent", "system,user,user", "exec wait collaboration__spawn_agent", "New task:"},
+		{"codex-bad-calls", "system,user,user,assistant,tool,tool,tool,tool,tool,tool,tool", codexTools, "not JSON"},
+		{"grok-second-turn", "system,user,user,assistant,tool,assistant,tool,tool,user,assistant,user", grokTools, "https://example.org/flags"},
+		{"grok-compaction", "system,user,user,assistant,tool,tool,user", grokTools, "handover note"},
+		{"grok-title", "system,user", "session_title", "You edit code."},
 		{"grok-own-search", "user", "web_search", "0.20000000298023224"},
-		{"openai-sdk-replay", "user assistant tool assistant tool", "build web_search", "Let me run it."},
-		{"agents-sdk-continuation", "system user assistant tool assistant tool", "build web_search", "Facts on linker"},
-		{"ai-sdk-references", "system user assistant tool assistant tool", "build web_search", "Facts on linker"},
-		{"open-webui", "system user assistant tool tool assistant user", "build", imageURL},
+		{"openai-sdk-replay", "user,assistant,tool,assistant,tool", "build web_search", "Let me run it."},
+		{"agents-sdk-continuation", "system,user,assistant,tool,assistant,tool", "build web_search", "Facts on linker"},
+		{"ai-sdk-references", "system,user,assistant,tool,assistant,tool", "build web_search", "Facts on linker"},
+		{"open-webui", "system,user,assistant,tool,tool,assistant,user", "build", imageURL},
 	} {
 		t.Run(test.file, func(t *testing.T) {
 			body, err := os.ReadFile(filepath.Join("testdata", test.file+".json"))

@@ -26,11 +26,11 @@ func TestEarlyFaultOfAStreamIsARealStatus(t *testing.T) {
 	}
 }
 
-func TestUnreachableUpstreamIsABadGateway(t *testing.T) {
+func TestUnreachableUpstreamIsABadGatewayWithItsCauseInTheLog(t *testing.T) {
 	t.Parallel()
-	// The fake speaks no TLS, so no connection is ever made.
-	gw := Gateway(t, "upstream "+strings.Replace(NewUpstream(t).URL, "http:", "https:", 1))
+	gw := Gateway(t, "upstream "+Refusing(t))
 	gw.Send(t, true, hello).WantError(t, http.StatusBadGateway, "", "")
+	Contains(t, "summary", gw.Summaries(t, 1)[0].Line, "connection refused")
 }
 
 func TestIdleTimeoutEndsASilentUpstreamCall(t *testing.T) {

@@ -174,7 +174,7 @@ func TestConcurrentChainsKeepTheirOwnText(t *testing.T) {
 	})
 
 	var chains sync.WaitGroup
-	for _, letter := range strings.Split("abcdefgh", "") {
+	for letter := range strings.SplitSeq("abcdefgh", "") {
 		chains.Go(func() {
 			t.Run(letter, func(t *testing.T) {
 				prompt := strings.Repeat(letter, 3000)

@@ -104,7 +104,7 @@ func TestUnansweredCallInAReplayGetsAStandIn(t *testing.T) {
 
 	gw.Create(t, M{"input": input, "store": false})
 	unstored := up.Last(t)
-	Equal(t, "roles", roles(unstored), "user assistant tool user")
+	Equal(t, "roles", roles(unstored), "user,assistant,tool,user")
 
 	gw.Create(t, next(gw.Create(t, M{"input": input}), "More"))
 	wantExtends(t, up.Last(t), unstored)
@@ -120,7 +120,7 @@ func TestIncompleteResponseContinuesWithNoOpenCalls(t *testing.T) {
 
 	wantInvalid(t, gw, up, next(cut, FunctionOutput("whole", "done")), "input[0].call_id")
 	gw.Create(t, next(cut, "Go on"))
-	Equal(t, "roles", roles(up.Last(t)), "user assistant tool user")
+	Equal(t, "roles", roles(up.Last(t)), "user,assistant,tool,user")
 }
 
 func TestFailedResponseCannotBeContinued(t *testing.T) {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -33,14 +32,13 @@ func block(head string, lines ...string) string {
 // fallbacks configures the test model with its upstreams in order, named
 // first, second and third.
 func fallbacks(upstreams ...*Upstream) string {
-	var config string
-	var routes []string
+	var lines, routes []string
 	for i, up := range upstreams {
 		name := []string{"first", "second", "third"}[i]
-		config += fmt.Sprintf("upstream %s %s\n", name, up.URL)
+		lines = append(lines, "upstream "+name+" "+up.URL)
 		routes = append(routes, "to "+name)
 	}
-	return config + block("model "+Model, routes...)
+	return strings.Join(append(lines, block("model "+Model, routes...)), "\n")
 }
 
 // next is a request that continues a stored response.
@@ -106,11 +104,11 @@ func wantExtends(t *testing.T, later, earlier *Request) {
 	}
 }
 
-// roles lists a request's roles, as in "user assistant tool".
+// roles lists a request's roles, as in "user,assistant,tool".
 func roles(request *Request) string {
 	var roles []string
 	for _, message := range request.Messages {
 		roles = append(roles, message.Role)
 	}
-	return strings.Join(roles, " ")
+	return strings.Join(roles, ",")
 }

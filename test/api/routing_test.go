@@ -73,6 +73,12 @@ func TestEarlyFaultMovesToTheFallback(t *testing.T) {
 	}
 }
 
+func TestUnreachableUpstreamGivesWayToTheFallback(t *testing.T) {
+	t.Parallel()
+	gw := Gateway(t, fallbacks(&Upstream{URL: Refusing(t)}, NewUpstream(t)))
+	Equal(t, "upstream", gw.Stream(t, hello).Header.Get("X-Gateway-Upstream"), "second")
+}
+
 func TestSilentUpstreamGivesWayToTheFallback(t *testing.T) {
 	t.Parallel()
 	first, second := NewUpstream(t), NewUpstream(t)

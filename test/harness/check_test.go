@@ -57,18 +57,18 @@ func searchItem(n int, status string) string {
 
 // searches turns steps such as "+0 +1 -0 -1" into added and done events.
 func searches(steps string) string {
-	stream := createdLine
+	var stream strings.Builder
 	var output []string
 	for step := range strings.FieldsSeq(steps) {
 		n := int(step[1] - '0')
 		if step[0] == '+' {
-			stream += fmt.Sprintf("output_item.added \"output_index\":%d,\"item\":%s\n", n, searchItem(n, "in_progress"))
+			fmt.Fprintf(&stream, "output_item.added \"output_index\":%d,\"item\":%s\n", n, searchItem(n, "in_progress"))
 			output = append(output, searchItem(n, "completed"))
 		} else {
-			stream += fmt.Sprintf("output_item.done \"output_index\":%d,\"item\":%s\n", n, searchItem(n, "completed"))
+			fmt.Fprintf(&stream, "output_item.done \"output_index\":%d,\"item\":%s\n", n, searchItem(n, "completed"))
 		}
 	}
-	return stream + ending("completed", output...)
+	return createdLine + stream.String() + ending("completed", output...)
 }
 
 func parseStream(t *testing.T, stream string) (events []Event) {

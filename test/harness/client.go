@@ -103,7 +103,7 @@ func (c Client) Begin(t testing.TB, method, path string, body any) *Live {
 	req, err := http.NewRequestWithContext(t.Context(), method, c.URL+path, payload)
 	must(t, err)
 	req.Header, req.Host = c.Header.Clone(), c.Header.Get("Host")
-	resp, err := httpClient.Do(req) //nolint:bodyclose // Live closes it.
+	resp, err := httpClient.Do(req)
 	must(t, err)
 	return newLive(resp, !c.unchecked)
 }

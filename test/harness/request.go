@@ -106,14 +106,14 @@ func (m Message) Text() string {
 // String gives the message on one line: "user: Hi",
 // "assistant: Looking. [call_1 ls {}]" or "tool call_1: a.txt".
 func (m Message) String() string {
-	line := strings.TrimSpace(m.Role+" "+m.ToolCallID) + ":"
+	pieces := []string{strings.TrimSpace(m.Role+" "+m.ToolCallID) + ":"}
 	if text := m.Text(); text != "" {
-		line += " " + text
+		pieces = append(pieces, text)
 	}
 	for _, call := range m.ToolCalls {
-		line += fmt.Sprintf(" [%s %s %s]", call.ID, call.Function.Name, call.Function.Arguments)
+		pieces = append(pieces, fmt.Sprintf("[%s %s %s]", call.ID, call.Function.Name, call.Function.Arguments))
 	}
-	return line
+	return strings.Join(pieces, " ")
 }
 
 // Transcript gives each message as [Message.String] does.
