@@ -55,6 +55,16 @@ func TestClientRequestsPassAStrictUpstream(t *testing.T) {
 	}
 }
 
+func TestReferenceToASearchAloneBringsBackItsResults(t *testing.T) {
+	t.Parallel()
+	gw, up := setup(t, "web_search searxng "+NewSearXNG(t).URL)
+	ids := storeEarlierTurn(t, gw, up)
+
+	gw.Create(t, M{"input": Input("Why?", M{"type": "item_reference", "id": ids.Replace("$SEARCH")}, "Go on")})
+	Equal(t, "roles", roles(up.Last(t)), "user,assistant,tool,user")
+	Contains(t, "prompt", up.Last(t).Body, "Facts on linker")
+}
+
 // storeEarlierTurn makes the response that some of the requests refer to, and
 // returns what fills in its ids.
 func storeEarlierTurn(t *testing.T, gw *Caddy, up *Upstream) *strings.Replacer {

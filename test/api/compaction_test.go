@@ -75,6 +75,21 @@ func TestCompactEndpointReturnsTheNextInput(t *testing.T) {
 	}
 }
 
+func TestCompactEndpointKeepsASubAgentsTaskAndTools(t *testing.T) {
+	t.Parallel()
+	gw, up := setup(t)
+	up.Queue(Reply{Text: summary})
+	compacted := compact(t, gw.Client, M{"input": Input(
+		M{"type": "additional_tools", "role": "developer", "tools": []M{Function("grep")}},
+		M{"type": "agent_message", "author": "/a", "recipient": "/a/b", "content": []M{inputText("Find the port")}},
+		work[1:],
+	)}).OK(t)
+
+	gw.Create(t, M{"input": Input(compacted, "Go on")})
+	wantCompacted(t, up.Last(t))
+	Equal(t, "tools", up.Last(t).ToolNames(), []string{"grep"})
+}
+
 func TestCompactionSurvivesARestartAndAnotherModel(t *testing.T) {
 	t.Parallel()
 	gw, up := setup(t)

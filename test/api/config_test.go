@@ -130,7 +130,8 @@ func TestJSONFormConfiguresTheSameGateway(t *testing.T) {
 
 func TestTransportTakesReverseProxysOptions(t *testing.T) {
 	t.Parallel()
-	server := httptest.NewUnstartedServer(NewUpstream(t).Mux)
+	up := NewUpstream(t)
+	server := httptest.NewUnstartedServer(up.Mux)
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	t.Cleanup(server.Close)
@@ -140,6 +141,8 @@ func TestTransportTakesReverseProxysOptions(t *testing.T) {
 	gw.Send(t, true, hello).WantError(t, http.StatusBadGateway, "", "")
 	gw.Reload(t, Site(block("upstream "+server.URL+"/v1", block("transport http", "tls_trust_pool file "+root))))
 	Equal(t, "answer", gw.Stream(t, hello).Text(), "ok")
+	// The options that were left out keep the gateway's defaults.
+	Equal(t, "compression asked for", up.Last(t).Header.Get("Accept-Encoding"), "")
 }
 
 func TestSecretsStayOutOfTheSavedConfiguration(t *testing.T) {

@@ -130,6 +130,19 @@ func TestNothingIsReplayedOnceOutputWasSent(t *testing.T) {
 	Equal(t, "calls", []int{first.Count(), second.Count()}, []int{1, 0})
 }
 
+func TestPlainRequestMovesOnEvenFromHalfAReply(t *testing.T) {
+	t.Parallel()
+	first, second := NewUpstream(t), NewUpstream(t)
+	gw := Gateway(t, fallbacks(first, second))
+	first.Always(Reply{Chunks: []string{Chunk(M{"reasoning_content": "LOST"}, ""), Chunk(M{"content": "LOST"}, "")}, Cut: true, After: 2})
+
+	got := gw.Create(t, M{"input": "Hi", "reasoning": M{"summary": "auto"}})
+	Equal(t, "items", len(got.Output), 1)
+	Equal(t, "answer", got.Text(), "ok")
+	gw.Create(t, next(got, "More"))
+	Lacks(t, "context", second.Last(t).Body, "LOST")
+}
+
 func TestFailedUpstreamIsSkippedOnlyWhileAnotherWorks(t *testing.T) {
 	t.Parallel()
 	first, second := NewUpstream(t), NewUpstream(t)
