@@ -150,13 +150,14 @@ func TestOpenStreamsFollowsStreamsAcrossAReload(t *testing.T) {
 		Eventually(t, fmt.Sprint(n, " streams are open"), func() bool { return scrape(t, gw).sum("open_streams") == n })
 	}
 	old := gw.Open(t, hello)
-	gw.Reload(t, Site("upstream "+up.URL))
 	leaver := gw.Open(t, hello)
 	socket, _, err := websocket.Dial(t.Context(), gw.URL+"/v1/responses", &websocket.DialOptions{HTTPHeader: gw.Header})
 	must(t, err)
 	defer socket.CloseNow() //nolint:errcheck // the test is over
 	open(2)
 	must(t, socket.Write(t.Context(), websocket.MessageText, JSON(M{"type": "response.create", "model": Model, "input": "Hi"})))
+	open(3)
+	gw.Reload(t, Site("upstream "+up.URL))
 	open(3)
 	leaver.Close()
 	open(2)
