@@ -109,13 +109,13 @@ func TestRememberedContextIsCountedOnceUntilTheSocketCloses(t *testing.T) {
 	t.Parallel()
 	gw, _ := setup(t, block("limits", "max_inflight 100000"))
 	large := M{"input": strings.Repeat("x", 60000), "store": false}
-	s := wsclient.Dial(t, gw.Client)
+	s, other := wsclient.Dial(t, gw.Client), wsclient.Dial(t, gw.Client)
 
 	s.Create(t, next(s.Create(t, large), "Go on"))
-	gw.Send(t, false, large).WantError(t, http.StatusServiceUnavailable, "server_overloaded", "")
+	other.Turn(t, large).WantError(t, http.StatusServiceUnavailable, "server_overloaded", "")
 
 	_ = s.CloseNow()
-	Eventually(t, "the socket's share is free", func() bool { return gw.Send(t, false, large).HTTPStatus == http.StatusOK })
+	Eventually(t, "the socket's share is free", func() bool { return other.Turn(t, large).HTTPStatus == http.StatusOK })
 }
 
 // Instructions are not inherited, yet each remembered turn keeps its own.
