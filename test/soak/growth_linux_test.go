@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"strconv"
@@ -165,6 +166,40 @@ func TestCostGrowsNoFasterThanTheReply(t *testing.T) {
 			gw := startCapped(t, growthCap, cannedUpstream(t, reply)+"\nweb_search searxng "+harness.NewSearXNG(t).URL)
 			status := gw.serveOrRefuse(t, `"stream":true,"input":"hi","reasoning":{"summary":"auto"},"tools":[{"type":"custom","name":"c"},{"type":"web_search"}]`)
 			harness.Equal(t, "status", status, http.StatusOK)
+		})
+	}
+}
+
+func TestCostGrowsNoFasterThanAConversationsReferences(t *testing.T) {
+	gw := startCapped(t, growthCap, cannedUpstream(t, `{"choices":[{"message":{"content":"`+letters(2*mib)+`"},"finish_reason":"stop"}]}`))
+	stored := gw.Create(t, `{"model":"m","input":"hi"}`).Output[0]
+	result := gw.Do(t, http.MethodPost, "/v1/conversations", `{"items":[`+list(`{"id":"`+stored.ID+`"}`, 19_000)+"]}")
+	if result.HTTPStatus != http.StatusBadRequest && result.HTTPStatus != http.StatusRequestEntityTooLarge {
+		t.Errorf("status %d for a conversation of 40 GB", result.HTTPStatus)
+	}
+	gw.checkAlive(t)
+}
+
+// These members never reach the model, but are stored again with each reference.
+func TestCostGrowsNoFasterThanReferencesToInput(t *testing.T) {
+	long := letters(2 * mib)
+	for name, item := range map[string]string{
+		"citation": `{"role":"assistant","content":[{"type":"output_text","text":"a","annotations":[{"url":"` + long + `"}]}]}`,
+		"phase":    `{"role":"assistant","content":"a","phase":"` + long + `"}`,
+		"status":   `{"role":"assistant","content":"a","status":"` + long + `"}`,
+		"action":   `{"type":"web_search_call","action":{"type":"` + long + `"}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			gw := startCapped(t, growthCap, cannedUpstream(t, plainReply))
+			stored := gw.Send(t, false, `{"model":"m","input":[`+item+`]}`)
+			if stored.HTTPStatus == http.StatusBadRequest {
+				return
+			}
+			var inputs struct{ Data []harness.Item }
+			if err := json.Unmarshal([]byte(gw.Do(t, http.MethodGet, "/v1/responses/"+stored.OK(t).ID+"/input_items", nil).Body), &inputs); err != nil {
+				t.Fatal(err)
+			}
+			gw.serveOrRefuse(t, `"input":[`+list(`{"id":"`+inputs.Data[0].ID+`"}`, 19_000)+"]")
 		})
 	}
 }

@@ -12,32 +12,53 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
 )
 
-// net/http sends a request again if a reused connection closes with no reply, and
-// would go on through every idle connection that it has.
-func TestDroppedRequestIsNotSentOnEveryIdleConnection(t *testing.T) {
-	const idle, mostSends = 16, 4
+// gatewayWithIdleConnections has an upstream that hangs up on the requests that drop picks.
+func gatewayWithIdleConnections(t *testing.T, drop func(r *http.Request, body string) bool) *harness.Caddy {
+	const idle = 16
 	var arrived sync.WaitGroup
-	var sends atomic.Int32
 	arrived.Add(idle)
 	gw := harness.Gateway(t, "upstream "+harness.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "poison") {
-			sends.Add(1)
+		body, _ := io.ReadAll(r.Body)
+		if drop(r, string(body)) {
 			panic(http.ErrAbortHandler)
 		}
-		arrived.Done()
-		arrived.Wait() // so that each has a connection of its own
+		if strings.Contains(string(body), "warm up") {
+			arrived.Done()
+			arrived.Wait() // so that each has a connection of its own
+		}
 		_, _ = io.WriteString(w, plainReply)
 	})))
 	var served sync.WaitGroup
 	for range idle {
-		served.Go(func() { gw.Create(t, `{"input":"hi"}`) })
+		served.Go(func() { gw.Create(t, `{"input":"warm up"}`) })
 	}
 	served.Wait()
+	return gw
+}
 
+// net/http sends a request again if a reused connection closes with no reply, and
+// would go on through every idle connection that it has.
+func TestDroppedRequestIsNotSentOnEveryIdleConnection(t *testing.T) {
+	const mostSends = 4
+	var sends atomic.Int32
+	gw := gatewayWithIdleConnections(t, func(_ *http.Request, body string) bool {
+		return strings.Contains(body, "poison") && sends.Add(1) > 0
+	})
 	gw.Send(t, false, `{"input":"poison"}`).WantError(t, http.StatusBadGateway, "upstream_error", "")
 	if sends.Load() > mostSends {
 		t.Errorf("the upstream was sent one prompt %d times", sends.Load())
 	}
+}
+
+// A firewall that has forgotten idle connections, or a server that is closing them
+// all, resets each one when it is next used.
+func TestRequestOutlivesAPoolOfDeadConnections(t *testing.T) {
+	var used sync.Map
+	gw := gatewayWithIdleConnections(t, func(r *http.Request, _ string) bool {
+		_, isReused := used.LoadOrStore(r.RemoteAddr, nil)
+		return isReused
+	})
+	gw.Create(t, `{"input":"again"}`)
 }
 
 func TestClientThatStopsReadingIsNotTheUpstreamsSilence(t *testing.T) {
