@@ -43,7 +43,7 @@ linters:
     rules:
       # Tests run programs, use made-up keys and seeds, and hold long tables.
       - path: (^test/|_test\.go$)
-        linters: [bodyclose, funlen, gosec]
+        linters: [bodyclose, dupword, funlen, gosec]
 
 formatters:
   enable:
