@@ -195,3 +195,11 @@ func TestRunOfADeadProcessFails(t *testing.T) {
 	harness.Equal(t, "the stream's end", []string{follower.Status, follower.Error.Code}, []string{"failed", "server_error"})
 	harness.Equal(t, "when polled", gw.get(t, id).Status, "failed")
 }
+
+// Someone may follow the run later, and a long silence would time the upstream out.
+func TestBackgroundRunAlwaysStreams(t *testing.T) {
+	t.Parallel()
+	gw := newRig(t, "")
+	gw.awaitEnd(t, gw.Create(t, M{"input": "Hi", "background": true}).ID)
+	harness.Equal(t, "the upstream was asked to stream", gw.up.Last(t).Stream, true)
+}
