@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -133,7 +134,19 @@ func (c *Upstream) loadTransport(ctx caddy.Context) (http.RoundTripper, error) {
 	if transport.ProxyProtocol != "" || transport.TLS != nil && strings.Contains(transport.TLS.ServerName, "{") {
 		return nil, errors.New("proxy_protocol, and placeholders in tls_server_name, are not supported")
 	}
-	return transport, nil
+	return dialReporter{transport}, nil
+}
+
+// dialReporter makes a failed dial known as a network error, whose text is safe to
+// log. Caddy's own type for it cannot be unwrapped.
+type dialReporter struct{ http.RoundTripper }
+
+func (d dialReporter) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := d.RoundTripper.RoundTrip(r)
+	if _, ok := errors.AsType[reverseproxy.DialError](err); ok {
+		err = &net.OpError{Op: "connecting", Err: err}
+	}
+	return response, err
 }
 
 func (m *Model) route(router *upstream.Router, upstreams []*upstream.Upstream) (*upstream.Route, error) {
