@@ -102,12 +102,12 @@ func TestJSONFormConfiguresTheSameGateway(t *testing.T) {
 	gw := Start(t, block("http://", "respond unconfigured"))
 	const routes = "/config/apps/http/servers/srv0/routes"
 
-	Equal(t, "reply to the load", gw.Admin(t, http.MethodPatch, routes, `[{"handle":[
+	Equal(t, "refusal", gw.Change(t, http.MethodPatch, routes, `[{"handle":[
 		{"handler":"responses_auth","users":{"team":["team-key"]}},
 		{"handler":"responses_gateway",
 			"upstreams":[{"name":"local","base_url":"`+up.URL+`","api_keys":["upstream-key"],"idle_timeout":"1m"}],
 			"models":[{"name":"`+Model+`","to":[{"upstream":"local","model":"actual"}]}],
-			"limits":{"max_messages":1}}]}]`), "")
+			"limits":{"max_messages":1}}]}]`), nil)
 	client := gw.With("Authorization", "Bearer team-key")
 	client.Create(t, hello)
 	Equal(t, "model and key", up.Last(t).Model+" "+up.Last(t).Key(), "actual upstream-key")

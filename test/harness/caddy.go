@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -142,9 +143,20 @@ func (c *Caddy) Reload(t testing.TB, sites string) {
 // TryReload is [Caddy.Reload] for a configuration that Caddy may refuse.
 func (c *Caddy) TryReload(t testing.TB, sites string) error {
 	t.Helper()
-	reply := c.Admin(t, http.MethodPost, "/load", c.caddyfile(sites))
+	err := c.Change(t, http.MethodPost, "/load", c.caddyfile(sites))
+	if err == nil {
+		c.sites = sites
+	}
+	return err
+}
+
+// Change alters the configuration through the admin API, and returns Caddy's
+// refusal or waits for the change to hold.
+func (c *Caddy) Change(t testing.TB, method, path, body string) error {
+	t.Helper()
+	old := c.acceptLoops(t)
 	// The status is 200 whenever warnings precede the error.
-	for decoder := json.NewDecoder(strings.NewReader(reply)); decoder.More(); {
+	for decoder := json.NewDecoder(strings.NewReader(c.Admin(t, method, path, body))); decoder.More(); {
 		var value json.RawMessage
 		must(t, decoder.Decode(&value))
 		var failure struct{ Error string }
@@ -152,21 +164,41 @@ func (c *Caddy) TryReload(t testing.TB, sites string) error {
 			return errors.New(failure.Error)
 		}
 	}
-	c.sites = sites
+	// Caddy answers before the old servers stop accepting, and until they do, a
+	// new connection may be dropped or served by the old configuration.
+	Eventually(t, "the old servers have stopped accepting", func() bool {
+		return !slices.ContainsFunc(c.acceptLoops(t), func(id string) bool { return slices.Contains(old, id) })
+	})
 	return nil
+}
+
+// acceptLoops returns the ids of the goroutines that accept HTTP connections.
+func (c *Caddy) acceptLoops(t testing.TB) (ids []string) {
+	t.Helper()
+	for stack := range strings.SplitSeq(c.Admin(t, http.MethodGet, "/debug/pprof/goroutine?debug=2", ""), "\n\n") {
+		if strings.Contains(stack, "\nnet/http.(*Server).Serve(") {
+			ids = append(ids, strings.Fields(stack)[1])
+		}
+	}
+	return ids
 }
 
 // Admin calls the admin API and returns the reply. A body is JSON or a Caddyfile.
 func (c *Caddy) Admin(t testing.TB, method, path, body string) string {
 	t.Helper()
+	contentType := "text/caddyfile"
+	if json.Valid([]byte(body)) {
+		contentType = "application/json"
+	}
 	req, err := http.NewRequestWithContext(t.Context(), method, "http://127.0.0.1"+path, strings.NewReader(body))
 	must(t, err)
-	req.Header.Set("Content-Type", "text/caddyfile")
-	if json.Valid([]byte(body)) {
-		req.Header.Set("Content-Type", "application/json")
-	}
-	req.Header.Set("Cache-Control", "must-revalidate")
+	req.Header = http.Header{"Content-Type": {contentType}, "Cache-Control": {"must-revalidate"}}
 	resp, err := c.admin.Do(req)
+	if err != nil {
+		// Each load replaces the admin server, and the old one may drop a last connection unread.
+		req.Body = io.NopCloser(strings.NewReader(body))
+		resp, err = c.admin.Do(req)
+	}
 	must(t, err)
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(resp.Body)

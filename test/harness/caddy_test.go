@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 )
@@ -30,6 +31,16 @@ func TestCaddyKeepsItsPortAndLatestConfiguration(t *testing.T) {
 	c.Kill(t)
 	c.Restart(t)
 	served("two")
+}
+
+func TestNextRequestAfterAReloadMeetsTheNewConfiguration(t *testing.T) {
+	t.Parallel()
+	c := Start(t, "http:// {\nrespond first\n}")
+	Eventually(t, "the site's and the admin's accept loops are seen", func() bool { return len(c.acceptLoops(t)) == 2 })
+	for i := range 30 {
+		c.Reload(t, fmt.Sprintf("http:// {\nrespond text%d\n}", i))
+		Equal(t, "body", c.Do(t, http.MethodGet, "/", nil).Body, fmt.Sprint("text", i))
+	}
 }
 
 func TestValidateNamesTheLine(t *testing.T) {
