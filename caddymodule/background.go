@@ -115,33 +115,26 @@ func (h *Handler) resumeRun(c *apiCall, response *responses.Response) error {
 	return h.followRun(c, response, after+1)
 }
 
-// followRun streams a run's events from the one numbered next.
-func (h *Handler) followRun(c *apiCall, response *responses.Response, next int) error {
+// followRun streams a run's events from the one numbered from.
+func (h *Handler) followRun(c *apiCall, response *responses.Response, from int) error {
 	h.life.shared.streams.Add(1)
 	defer h.life.shared.streams.Add(-1)
-	events := &eventStream{w: c.w}
-	entry, count, err := c.Store.Follow(c.r.Context(), c.Owner, response.ID, next, func(batch [][]byte) error {
-		for _, event := range batch {
-			eventType, data, _ := bytes.Cut(event, []byte(" "))
-			events.End(append(events.Begin(string(eventType)), data...))
-		}
-		next += len(batch)
-		return events.Flush()
-	})
+	f := &follower{eventStream: eventStream{w: c.w}, from: from}
+	entry, err := c.Store.Follow(c.r.Context(), c.Owner, response.ID, f.relay)
 	switch {
 	case err == nil:
-		if next <= count {
-			sendEnd(events, entry.Response(), count)
+		if f.seen >= from {
+			f.sendEnd(entry.Response())
 		}
 	case c.r.Context().Err() != nil:
 		return nil
-	case !events.opened:
+	case !f.opened:
 		return followError(response.ID, err)
 	default:
 		response.Status, response.Error = responses.Failed, followError(response.ID, err)
-		sendEnd(events, response, next)
+		f.sendEnd(response)
 	}
-	events.finish()
+	f.finish()
 	return nil
 }
 
@@ -157,16 +150,49 @@ func followError(id string, err error) *responses.Error {
 	return turn.StoreError(err)
 }
 
+// follower is one client's stream of a run.
+type follower struct {
+	eventStream
+	from, seen int
+	// done is the data of each response.output_item.done so far.
+	done [][]byte
+}
+
+func (f *follower) relay(batch [][]byte) error {
+	for _, event := range batch {
+		eventType, data, _ := bytes.Cut(event, []byte(" "))
+		if string(eventType) == "response.output_item.done" {
+			f.done = append(f.done, data)
+		}
+		if f.seen++; f.seen > f.from {
+			f.End(append(f.Begin(string(eventType)), data...))
+		}
+	}
+	return f.Flush()
+}
+
 // sendEnd sends the terminal event. The API has none for a cancelled response,
 // and an unknown one is fatal to some clients.
-func sendEnd(events *eventStream, response *responses.Response, sequence int) {
+func (f *follower) sendEnd(response *responses.Response) {
 	eventType := "response." + string(response.Status)
 	if response.Status == responses.Cancelled {
 		eventType = "response.incomplete"
 	}
-	w := &rawjson.Writer{Buf: events.Begin(eventType)}
+	if len(response.Output) == 0 { // it was ended from outside, but must agree with its stream
+		response.Output = f.doneItems()
+	}
+	w := &rawjson.Writer{Buf: f.Begin(eventType)}
 	w.Buf = response.Append(w.Raw(`{"type":`).String(eventType).Key("response").Buf)
-	events.End(w.Key("sequence_number").Int(int64(sequence)).Raw("}").Buf)
+	f.End(w.Key("sequence_number").Int(int64(max(f.seen, f.from))).Raw("}").Buf)
+}
+
+func (f *follower) doneItems() []responses.Item {
+	list := new(rawjson.Writer).Raw("[")
+	for _, data := range f.done {
+		list.Elem().Value(member(data, "item"))
+	}
+	items, _ := responses.DecodeItems(list.Raw("]").Buf) // we wrote them
+	return items
 }
 
 func isBackground(response *responses.Response) bool {

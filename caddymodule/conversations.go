@@ -4,11 +4,16 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"reflect"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
+
+// itemSize is the memory that a decoded element takes at most.
+var itemSize = int(reflect.TypeFor[responses.Item]().Size())
 
 // conversationBody is the body of any call that writes to a conversation.
 type conversationBody struct {
@@ -104,17 +109,27 @@ func (h *Handler) withConversationBody(c *apiCall, use func(conversationBody) er
 	if err != nil {
 		return err
 	}
-	body, err := decodeConversationBody(data, h.Limits.maxElements())
+	hold := func(more int) error { return ticket.Hold(int64(len(data) + more)) }
+	body, err := decodeConversationBody(data, h.Limits.maxElements(), hold)
 	if err != nil {
 		return err
 	}
 	if err := c.ResolveReferences(c.r.Context(), "items", body.items); err != nil {
 		return err
 	}
+	size := 0 // a short body may refer to one large item many times
+	for i := range body.items {
+		if size += body.items[i].Size(); int64(size) > h.Limits.MaxBody {
+			return turn.TooLarge("max_body", h.Limits.MaxBody)
+		}
+	}
+	if err := hold(size + len(body.items)*itemSize); err != nil {
+		return err
+	}
 	return use(body)
 }
 
-func decodeConversationBody(data []byte, maxElements int) (body conversationBody, err error) {
+func decodeConversationBody(data []byte, maxElements int, hold func(bytes int) error) (body conversationBody, err error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return body, nil
 	}
@@ -122,6 +137,7 @@ func decodeConversationBody(data []byte, maxElements int) (body conversationBody
 	if err != nil {
 		return body, err
 	}
+	r.Reserve = func(elements int) error { return hold(elements * itemSize) }
 	r.Object(func(key []byte) {
 		switch string(key) {
 		case "items":

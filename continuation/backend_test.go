@@ -139,7 +139,7 @@ func TestRunSurvivesAWriteOfUnknownOutcome(t *testing.T) {
 	w, f := faultyWorld(t, Limits{})
 	r := w.startRun(nil)
 	f.losesAnswer.Store(true)
-	follower := w.follow(w.b, r.id, 0)
+	follower := w.follow(w.b, r.id)
 	r.Emit([]byte("0"))
 	<-follower
 	r.Emit([]byte("1"))

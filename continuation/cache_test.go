@@ -77,7 +77,7 @@ func TestRunningResponsesAreNotEvicted(t *testing.T) {
 	w := memoryWorld(t, Limits{MaxEntries: 2})
 	r := w.startRun(nil)
 	r.Emit([]byte("0"))
-	follower := w.follow(w.a, r.id, 0)
+	follower := w.follow(w.a, r.id)
 	<-follower
 	for range 10 {
 		w.save(w.a, nil, "other")

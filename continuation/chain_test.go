@@ -66,7 +66,7 @@ func testOwners(w *world) {
 	w.wantNoConversation(c.ID)
 	_, err := w.a.Cancel(w.ctx, w.owner, e.id)
 	w.fails("Cancel", err, ErrNotFound)
-	_, _, err = w.a.Follow(w.ctx, w.owner, e.id, 0, nil)
+	_, err = w.a.Follow(w.ctx, w.owner, e.id, nil)
 	w.fails("Follow", err, ErrNotFound)
 	w.owner = owner
 	w.wantHistory(e, "private")

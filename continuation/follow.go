@@ -20,19 +20,18 @@ type glimpse struct {
 	eventsChanged, leaseChanged <-chan struct{}
 }
 
-// Follow passes the events of a background response to send, in batches, from the
-// one at index from. The first batch may be empty. When the response has ended,
-// Follow returns it and the number of its events.
-func (s *Store) Follow(ctx context.Context, owner Owner, id string, from int, send func(events [][]byte) error) (*Entry, int, error) {
+// Follow passes the events of a background response to send, in batches, of which
+// the first may be empty. When the response has ended, Follow returns it.
+func (s *Store) Follow(ctx context.Context, owner Owner, id string, send func(events [][]byte) error) (*Entry, error) {
 	if _, err := s.Load(ctx, owner, id); err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
 	if _, isHere := s.runs.Load(id); isHere {
 		poll.Reset(heartbeatEvery) // its writes wake us
 	}
-	for first, ended := true, false; ; first = false {
+	for first, ended, sent := true, false, 0; ; first = false {
 		g, err := s.glimpse(ctx, owner, id)
 		// The run survives a short fault of the store, so its followers should too.
 		for since := time.Now(); !first && errors.Is(err, ErrUnavailable) && time.Since(since) < leaseTTL && ctx.Err() == nil; {
@@ -40,20 +39,19 @@ func (s *Store) Follow(ctx context.Context, owner Owner, id string, from int, se
 			g, err = s.glimpse(ctx, owner, id)
 		}
 		if err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		if first && !g.running && len(g.events) == 0 {
-			return nil, 0, ErrNoEvents
+			return nil, ErrNoEvents
 		}
-		if batch := g.events[min(from, len(g.events)):]; first || len(batch) > 0 {
+		if batch := g.events[min(sent, len(g.events)):]; first || len(batch) > 0 {
 			if err := send(batch); err != nil {
-				return nil, 0, err
+				return nil, err
 			}
-			from += len(batch)
+			sent += len(batch)
 		}
 		if ended {
-			e, err := s.Load(ctx, owner, id)
-			return e, len(g.events), err
+			return s.Load(ctx, owner, id)
 		}
 		// A cluster may have read the events before the lease, so look once more.
 		if ended = !g.running; ended {
@@ -64,7 +62,7 @@ func (s *Store) Follow(ctx context.Context, owner Owner, id string, from int, se
 		case <-g.leaseChanged:
 		case <-poll.C:
 		case <-ctx.Done():
-			return nil, 0, ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 }

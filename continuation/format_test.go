@@ -34,7 +34,7 @@ func TestFormatVersion1(t *testing.T) {
 	w.wantGone(&Entry{id: responseID + "1"})
 	w.wantGone(&Entry{id: responseID + "2"})
 	w.equal("settings", string(third.Response().Settings), `"instructions":"Be brief.","metadata":{"turn":"3"}`)
-	w.equal("events", drain(w.follow(w.a, third.id, 0)), []string{
+	w.equal("events", drain(w.follow(w.a, third.id)), []string{
 		`response.created {"type":"response.created","sequence_number":0}`,
 		`response.in_progress {"type":"response.in_progress","sequence_number":1}`,
 		"completed after 2",

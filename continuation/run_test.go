@@ -42,11 +42,13 @@ func (w *world) wantStopped(r *testRun) {
 }
 
 // follow sends a run's events to a channel, and last its status and their number.
-func (w *world) follow(s *Store, id string, from int) <-chan string {
+func (w *world) follow(s *Store, id string) <-chan string {
 	seen := make(chan string, 1000)
 	go func() {
 		defer close(seen)
-		e, count, err := s.Follow(w.ctx, w.owner, id, from, func(events [][]byte) error {
+		count := 0
+		e, err := s.Follow(w.ctx, w.owner, id, func(events [][]byte) error {
+			count += len(events)
 			for _, event := range events {
 				seen <- string(event)
 			}
@@ -71,7 +73,7 @@ func drain(seen <-chan string) (all []string) {
 func testFollow(w *world) {
 	r := w.startRun(w.save(w.a, nil, "first"))
 	w.equal("status", w.load(w.b, r.id).Status(), responses.Queued)
-	here, there, ahead := w.follow(w.a, r.id, 0), w.follow(w.b, r.id, 0), w.follow(w.b, r.id, 98)
+	here, there := w.follow(w.a, r.id), w.follow(w.b, r.id)
 
 	r.Emit([]byte("0"))
 	w.equal("the first event, while the run goes on", []string{<-here, <-there}, []string{"0", "0"})
@@ -85,19 +87,17 @@ func testFollow(w *world) {
 	rest = append(rest, "completed after 100")
 	w.equal("on the same node", drain(here), rest)
 	w.equal("on another", drain(there), rest)
-	w.equal("from an event yet to come", drain(ahead), rest[97:])
-	w.equal("afterwards", drain(w.follow(w.open(), r.id, 50)), rest[49:])
-	w.equal("past the end", drain(w.follow(w.b, r.id, 500)), rest[99:])
+	w.equal("afterwards", drain(w.follow(w.open(), r.id))[1:], rest)
 	w.wantHistory(w.load(w.b, r.id), "first", "run")
 	w.equal("a late cancel", must(w.b.Cancel(w.ctx, w.owner, r.id)).Status(), responses.Completed)
-	w.equal("a foreground response", drain(w.follow(w.b, r.parent.id, 0)), []string{ErrNoEvents.Error()})
+	w.equal("a foreground response", drain(w.follow(w.b, r.parent.id)), []string{ErrNoEvents.Error()})
 }
 
 func testCancel(w *world) {
 	for _, node := range []*Store{w.a, w.b} {
 		r := w.startRun(nil)
 		r.Emit([]byte("0"))
-		follower := w.follow(w.b, r.id, 0)
+		follower := w.follow(w.b, r.id)
 		<-follower
 		for range 2 {
 			w.equal("status", must(node.Cancel(w.ctx, w.owner, r.id)).Status(), responses.Cancelled)
@@ -135,7 +135,7 @@ func testRunFault(w *world) {
 func testDeadRun(w *world) {
 	r := w.startRun(nil)
 	r.Emit([]byte("0"))
-	follower := w.follow(w.b, r.id, 0)
+	follower := w.follow(w.b, r.id)
 	<-follower
 	w.age(leaseTTL + time.Second)
 	w.equal("the follower's end", drain(follower), []string{"failed after 1"})

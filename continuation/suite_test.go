@@ -45,7 +45,7 @@ var suite = map[string]func(*world){
 	"conversations":                               testConversation,
 	"conversation writers lose nothing":           testConcurrentConversation,
 	"a conversation sheds deleted items":          testConversationCompaction,
-	"a run is followed from any event":            testFollow,
+	"a run is followed from any node":             testFollow,
 	"a run is cancelled from any node":            testCancel,
 	"a deleted run stays deleted":                 testDeleteRun,
 	"a run that saves nothing has failed":         testRunFault,

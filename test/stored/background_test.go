@@ -17,15 +17,16 @@ const story = "Once upon a time there was a gateway."
 // hold makes the upstream's next reply stop partway until the channel is closed.
 func (r *rig) hold() chan struct{} {
 	gate := make(chan struct{})
-	r.up.Queue(harness.Reply{Text: story, Gate: gate, After: 3})
+	r.up.Queue(harness.Reply{Reasoning: "Hm.", Text: story, Gate: gate, After: 4})
 	return gate
 }
 
-// startRun returns a background response that is partway, and its upstream call.
+// startRun returns a background response with one item done and one open, and its
+// upstream call.
 func (r *rig) startRun(t *testing.T) (id string, call *harness.Request, gate chan struct{}) {
 	t.Helper()
 	gate = r.hold()
-	live := r.Open(t, M{"input": "Tell a story.", "background": true})
+	live := r.Open(t, M{"input": "Tell a story.", "background": true, "reasoning": M{"summary": "auto"}})
 	id = live.Until(t, "created").Response.ID
 	live.Until(t, "output_text.delta")
 	live.Close()
@@ -109,6 +110,8 @@ func testCancel(t *testing.T, origin, other *rig) {
 	}
 	harness.Receive(t, "the upstream call to end", call.Abandoned)
 	events := follower.Finish(t).Events
+	harness.Equal(t, "the stream", harness.CheckEvents(events), nil)
+	harness.Equal(t, "the items that were done", follower.Types(), []string{"reasoning"})
 	harness.Equal(t, "the last event", []string{events[len(events)-1].Type, follower.Status}, []string{"response.incomplete", "cancelled"})
 	harness.Equal(t, "status afterwards", origin.get(t, id).Status, "cancelled")
 	origin.Send(t, false, M{"input": "Go on.", "previous_response_id": id}).WantError(t, 400, "", "previous_response_id")
@@ -118,6 +121,7 @@ func testCancel(t *testing.T, origin, other *rig) {
 	other.Do(t, "DELETE", "/v1/responses/"+id, nil).OK(t)
 	harness.Receive(t, "the upstream call to end", call.Abandoned)
 	harness.Equal(t, "the end of a deleted run", follower.Finish(t).Error.Code, "response_not_found")
+	harness.Equal(t, "its stream", harness.CheckEvents(follower.Events), nil)
 	origin.get(t, id).WantError(t, 404, "response_not_found", "")
 }
 
@@ -193,6 +197,7 @@ func TestRunOfADeadProcessFails(t *testing.T) {
 	gw.Restart(t)
 	follower := gw.resume(t, id, "").Finish(t)
 	harness.Equal(t, "the stream's end", []string{follower.Status, follower.Error.Code}, []string{"failed", "server_error"})
+	harness.Equal(t, "the stream", harness.CheckEvents(follower.Events), nil)
 	harness.Equal(t, "when polled", gw.get(t, id).Status, "failed")
 }
 

@@ -129,6 +129,9 @@ func TestConversationRequests(t *testing.T) {
 	gw.Do(t, "POST", path+"/items", M{"items": []M{user(strings.Repeat("x", 65<<10))}}).WantError(t, 413, "", "")
 	gw.Do(t, "POST", path+"/items", M{"items": []M{user("lost"), reference("msg_unknown")}}).WantError(t, 404, "item_not_found", "items[1].id")
 
+	large := reference(gw.Create(t, M{"input": strings.Repeat("x", 40<<10)}).Output[0].ID)
+	gw.Do(t, "POST", path+"/items", M{"items": []M{large, large}}).WantError(t, 413, "request_too_large", "")
+
 	elsewhere := gw.Create(t, M{"input": "two"}).Output[0].ID
 	gw.Do(t, "POST", path+"/items", M{"items": []M{reference(elsewhere)}}).OK(t)
 	harness.Equal(t, "items", gw.itemsOf(t, id).texts(), []string{"one", "re: two"})
