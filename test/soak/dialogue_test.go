@@ -280,6 +280,8 @@ func (d *dialogue) expect(ctx context.Context, method, path string, body any, st
 		return o, err
 	case d.metRedisFault(o):
 		return o, errOver
+	case d.site == unsteadySite && method == http.MethodDelete && o.httpStatus == http.StatusNotFound:
+		return o, nil // Redis's reply was lost, and the second try found it deleted
 	}
 	return o, fmt.Errorf("%s %s as %s: got %s, want %d", method, path, d.user, o, status)
 }

@@ -3,6 +3,8 @@ package soak
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"testing"
@@ -47,7 +49,8 @@ func (s *soak) comeToRest(t *testing.T, baseline *footprint) footprint {
 			return now
 		}
 		if time.Now().After(deadline) {
-			t.Errorf("Caddy still holds %v\n%s", now, s.caddy.Admin(t, http.MethodGet, "/debug/pprof/goroutine?debug=1", ""))
+			t.Errorf("Caddy still holds %v; -artifacts keeps its profiles", now)
+			s.saveProfiles(t)
 			return now
 		}
 		earlier, last = last, now
@@ -68,4 +71,13 @@ func (s *soak) measure(t *testing.T) footprint {
 		return int(value)
 	}
 	return footprint{gauge("go_goroutines"), gauge("process_open_fds"), gauge("go_memstats_heap_alloc_bytes")}
+}
+
+func (s *soak) saveProfiles(t *testing.T) {
+	for _, name := range []string{"goroutine", "heap"} {
+		profile := s.caddy.Admin(t, http.MethodGet, "/debug/pprof/"+name+"?debug=1", "")
+		if err := os.WriteFile(filepath.Join(t.ArtifactDir(), name+".txt"), []byte(profile), 0o600); err != nil {
+			t.Error(err)
+		}
+	}
 }
