@@ -21,7 +21,8 @@ func (f footprint) String() string {
 }
 
 // heapAllowance is for what is set up on first use or is bounded: metrics for
-// each outcome, cool-downs, and the runtime's goroutine records.
+// each outcome, cool-downs, and the tables of a store that was full, since Go's
+// maps do not shrink.
 const heapAllowance = 8 * mib
 
 func (f footprint) isWithin(baseline footprint) bool {
@@ -32,7 +33,7 @@ func (f footprint) isWithin(baseline footprint) bool {
 // comeToRest shrinks the stores, which are meant to fill, checks that each site
 // works, and waits until the footprint is within baseline, or with none, steady.
 func (s *soak) comeToRest(t *testing.T, baseline *footprint) footprint {
-	s.caddy.Reload(t, s.config("256KiB"))
+	s.caddy.Reload(t, s.config(256*kib))
 	for _, site := range sites {
 		c := client{soak: s, http: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, site: site, user: users[0]}
 		harness.Eventually(t, site+" stores a response", func() bool {

@@ -18,7 +18,11 @@ import (
 
 var full = flag.Bool("full", false, "run the soak's full form: 100,000 responses through 200 reloads")
 
-const workers = 24
+const (
+	workers = 24
+	// storeSize is enough that no dialogue loses its context to eviction.
+	storeSize = 64 * mib
+)
 
 // Each site has a store of its own. Only the unsteady one's meets faults.
 const (
@@ -76,7 +80,7 @@ type soak struct {
 func TestSoak(t *testing.T) {
 	s := &soak{extent: chooseExtent(), redis: valkey.Start(t, `save ""`)}
 	s.services, s.relay = newServices(t, &s.injected), newRelay(t, s.redis.Address, &s.injected)
-	s.caddy = harness.Start(t, s.config("64MiB"))
+	s.caddy = harness.Start(t, s.config(storeSize))
 	baseline := s.comeToRest(t, nil)
 
 	s.reload(t)
@@ -94,12 +98,15 @@ func TestSoak(t *testing.T) {
 	harness.Lacks(t, "the log", s.caddy.Log(), confidential, harness.Key(harness.FirstUser), harness.Key(harness.SecondUser))
 }
 
-func (s *soak) config(storeSize string) string {
+// config has a memory store of the given size. The other stores' caches are small,
+// so that they are full throughout and reads reach the disk and Redis.
+func (s *soak) config(size int) string {
+	cache := fmt.Sprint(" {\nmax_size ", size/64)
 	stores := map[string]string{
-		memorySite:   "memory {\nmax_entries 100000",
-		diskSite:     "disk store {",
-		redisSite:    "redis " + s.redis.URL() + " {\ntimeout 1m",
-		unsteadySite: "redis " + s.relay.address + "/1 {\ntimeout 300ms",
+		memorySite:   fmt.Sprint("memory {\nmax_entries 100000\nmax_size ", size),
+		diskSite:     "disk store" + cache,
+		redisSite:    "redis " + s.redis.URL() + cache + "\ntimeout 1m",
+		unsteadySite: "redis " + s.relay.address + "/1" + cache + "\ntimeout 300ms",
 	}
 	var config strings.Builder
 	for _, site := range sites {
@@ -118,8 +125,7 @@ func (s *soak) config(storeSize string) string {
 			web_search searxng %[1]s
 			seal_key %[2]s-seal-key
 			store %[3]s
-				max_size %[4]s
-			}`, s.services.url, confidential+"-key", stores[site], storeSize)
+			}`, s.services.url, confidential+"-key", stores[site])
 		config.WriteString(strings.Replace(harness.Site(gateway), "http://", "http://"+site, 1))
 	}
 	return config.String()
@@ -173,7 +179,7 @@ func (s *soak) isDone() bool {
 // before or after the spoilt gateway has opened its store.
 func (s *soak) reload(t *testing.T) {
 	n := s.reloadsBegun.Add(1)
-	config := s.config(fmt.Sprintf("%dMiB", 64+n%3))
+	config := s.config(storeSize + int(n%3)*mib)
 	if n%4 != 0 {
 		s.caddy.Reload(t, config)
 		return
