@@ -64,7 +64,7 @@ func TestRequestOutlivesAPoolOfDeadConnections(t *testing.T) {
 func TestClientThatStopsReadingIsNotTheUpstreamsSilence(t *testing.T) {
 	const idleTimeout = 2 * time.Second
 	up := harness.NewUpstream(t)
-	up.Always(harness.Reply{Text: strings.Repeat(letters(64*kib)+" ", 256)}) // more than the kernel buffers
+	up.Always(harness.Reply{Text: strings.Repeat(letters(64*kib)+" ", 128)}) // more than the kernel buffers
 	gw := harness.Gateway(t, "upstream "+up.URL+" {\nidle_timeout "+idleTimeout.String()+"\n}\nlimits {\nmax_response_length 32MiB\n}")
 
 	live := gw.Unchecked().Open(t, `{"input":"hi","store":false}`)

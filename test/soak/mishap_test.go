@@ -118,7 +118,7 @@ func (f fault) answer(w http.ResponseWriter, r *http.Request, pieces []string, s
 	case dribble:
 		dribbleTo(w, control.Flush, []byte(strings.Join(pieces[sound:], "")))
 	case endless:
-		writeEndlessLine(w, `data: {"a":"`)
+		_, _ = io.Copy(w, io.MultiReader(strings.NewReader(`data: {"a":"`), filler{}))
 	case rateLimited, serverError:
 		body := fmt.Sprintf(`{"error":{"code":%s,"message":"%s"}}`, f, confidential)
 		if sound > 0 {
@@ -147,11 +147,6 @@ func dribbleTo(w io.Writer, flush func() error, data []byte) {
 			time.Sleep(time.Millisecond)
 		}
 	}
-}
-
-// writeEndlessLine goes on until its reader hangs up.
-func writeEndlessLine(w io.Writer, opening string) {
-	_, _ = io.Copy(w, io.MultiReader(strings.NewReader(opening), filler{}))
 }
 
 // filler reads as an endless run of one letter.

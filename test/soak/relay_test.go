@@ -65,7 +65,9 @@ func (r *relay) serve(gateway net.Conn, redis string) {
 		case garbage:
 			_, _ = io.WriteString(gateway, "\x00\xff\r\n")
 		case endless:
-			writeEndlessLine(gateway, "+")
+			// Only the client's timeout ends a line, so one that went on would fill memory.
+			_, _ = io.WriteString(gateway, "+"+letters(16*mib))
+			_, _ = io.Copy(io.Discard, server)
 		case rateLimited:
 			_, _ = io.WriteString(gateway, "-LOADING the data set is being loaded\r\n")
 		case serverError:

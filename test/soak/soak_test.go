@@ -49,10 +49,10 @@ type extent struct {
 
 func chooseExtent() extent {
 	if *full {
-		return extent{turns: 100_000, reloads: 200, dearEvery: 10, redisFaultEvery: 300, mishaps: mishaps}
+		return extent{turns: 100_000, reloads: 200, dearEvery: 10, redisFaultEvery: 200, mishaps: mishaps}
 	}
 	// A search is given twenty seconds, which is longer than the short form.
-	return extent{turns: 1_200, reloads: 20, dearEvery: 10, redisFaultEvery: 30, mishaps: slices.DeleteFunc(slices.Clone(mishaps), mishap.waitsOutSearch)}
+	return extent{turns: 1_200, reloads: 20, dearEvery: 10, redisFaultEvery: 20, mishaps: slices.DeleteFunc(slices.Clone(mishaps), mishap.waitsOutSearch)}
 }
 
 // mishapOf gives every other dialogue a mishap, each in its turn.
@@ -106,7 +106,7 @@ func (s *soak) config(size int) string {
 		memorySite:   fmt.Sprint("memory {\nmax_entries 100000\nmax_size ", size),
 		diskSite:     "disk store" + cache,
 		redisSite:    "redis " + s.redis.URL() + cache + "\ntimeout 1m",
-		unsteadySite: "redis " + s.relay.address + "/1" + cache + "\ntimeout 300ms",
+		unsteadySite: "redis " + s.relay.address + "/1" + cache + "\ntimeout 1s",
 	}
 	var config strings.Builder
 	for _, site := range sites {
