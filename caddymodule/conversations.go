@@ -117,13 +117,11 @@ func (h *Handler) withConversationBody(c *apiCall, use func(conversationBody) er
 	if err := c.ResolveReferences(c.r.Context(), "items", body.items); err != nil {
 		return err
 	}
-	size := 0 // a short body may refer to one large item many times
-	for i := range body.items {
-		if size += body.items[i].Size(); int64(size) > h.Limits.MaxBody {
-			return turn.TooLarge("max_body", h.Limits.MaxBody)
-		}
+	size := responses.SizeOf(body.items, h.Limits.MaxBody) // a short body may refer to one large item many times
+	if size > h.Limits.MaxBody {
+		return turn.TooLarge("max_body", h.Limits.MaxBody)
 	}
-	if err := hold(size + len(body.items)*itemSize); err != nil {
+	if err := hold(int(size) + len(body.items)*itemSize); err != nil {
 		return err
 	}
 	return use(body)

@@ -32,8 +32,9 @@ func (h *Handler) create(c *apiCall) error {
 	}
 	switch {
 	case q.Background:
-		detach = true
-		return h.startBackground(c, t, ticket, q.Stream)
+		follow := q.Stream
+		detach, q.Stream = true, true // whoever follows the run later gets its text as it comes
+		return h.startBackground(c, t, ticket, follow)
 	case q.Stream:
 		return h.stream(c, t)
 	}

@@ -113,7 +113,7 @@ func newSecrets(templates []string) (secrets []*secret.Secret, err error) {
 // tokens in one call, and asks for no compression, which would hold tokens back.
 const defaultTransport = `{"protocol":"http","keep_alive":{"max_idle_conns_per_host":1024},"read_buffer_size":16384,"compression":false}`
 
-func (c *Upstream) loadTransport(ctx caddy.Context) (http.RoundTripper, error) {
+func (c *Upstream) loadTransport(ctx caddy.Context) (upstream.Transport, error) {
 	// What the operator sets is laid over the defaults.
 	var settings map[string]json.RawMessage
 	for _, layer := range []json.RawMessage{[]byte(defaultTransport), c.TransportRaw} {
@@ -134,15 +134,18 @@ func (c *Upstream) loadTransport(ctx caddy.Context) (http.RoundTripper, error) {
 	if transport.ProxyProtocol != "" || transport.TLS != nil && strings.Contains(transport.TLS.ServerName, "{") {
 		return nil, errors.New("proxy_protocol, and placeholders in tls_server_name, are not supported")
 	}
-	return dialReporter{transport}, nil
+	return proxyTransport{transport}, nil
 }
 
-// dialReporter makes a failed dial known as a network error, whose text is safe to
-// log. Caddy's own type for it cannot be unwrapped.
-type dialReporter struct{ http.RoundTripper }
+// proxyTransport is reverse_proxy's transport as an [upstream.Transport].
+type proxyTransport struct{ *reverseproxy.HTTPTransport }
 
-func (d dialReporter) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := d.RoundTripper.RoundTrip(r)
+func (t proxyTransport) CloseIdleConnections() { t.Transport.CloseIdleConnections() }
+
+// RoundTrip makes a failed dial known as a network error, whose text is safe to
+// log. Caddy's own type for it cannot be unwrapped.
+func (t proxyTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := t.HTTPTransport.RoundTrip(r)
 	if _, ok := errors.AsType[reverseproxy.DialError](err); ok {
 		err = &net.OpError{Op: "connecting", Err: err}
 	}

@@ -3,6 +3,7 @@ package turn
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
@@ -70,6 +71,7 @@ func (t *Turn) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	refers := slices.ContainsFunc(q.Input, func(it responses.Item) bool { return it.Type == responses.ItemReference })
 	before, err := t.loadContext(ctx)
 	if err != nil {
 		return err
@@ -79,9 +81,10 @@ func (t *Turn) prepare(ctx context.Context) (err error) {
 	}
 	t.summary.Route = t.route.Name
 
-	t.recallSearches(ctx)
-	if err := t.holdInput(); err != nil {
-		return err
+	if recalled := t.recallSearches(ctx); recalled || refers {
+		if err := t.holdInput(); err != nil {
+			return err
+		}
 	}
 	keyring := g.Keyring()
 	sealer := seal.Sealer{Keyring: keyring, Identity: t.caller.Owner.Identity}
@@ -102,14 +105,12 @@ func (t *Turn) prepare(ctx context.Context) (err error) {
 // holdInput counts the input with what the store has added to it: a short body
 // may refer to one large item many times.
 func (t *Turn) holdInput() error {
-	var size int64
 	// Escapes and seals can make a prompt that is within its limit twice as long.
 	limit := 2 * max(t.ticket.bytes, int64(t.gateway.Limits.PromptLength))
-	for i := range t.request.Input {
-		if size += int64(t.request.Input[i].Size()); size > limit {
-			return responses.Invalid("input", "context_length_exceeded",
-				"the items that it refers to are over this server's maximum context length: max_prompt_length is %d", t.gateway.Limits.PromptLength)
-		}
+	size := responses.SizeOf(t.request.Input, limit)
+	if size > limit {
+		return responses.Invalid("input", "context_length_exceeded",
+			"the items that it refers to are over this server's maximum context length: max_prompt_length is %d", t.gateway.Limits.PromptLength)
 	}
 	return t.ticket.Hold(max(t.ticket.bytes, size))
 }

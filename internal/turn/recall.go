@@ -3,18 +3,23 @@ package turn
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
+// maxMisses bounds the round trips for a history of which nothing is stored.
+const maxMisses = 16
+
 // recallSearches is for clients that replay searches without the reasoning item
 // that seals their results. If the response was stored, its copy of that state
 // is put on the round's last search. If not, the replay makes do without.
-func (t *Turn) recallSearches(ctx context.Context) {
+func (t *Turn) recallSearches(ctx context.Context) (recalled bool) {
 	input := t.request.Input
+	misses := 0
 	var outputs map[string][]responses.Item
-	for i := range input {
+	for i := range slices.Backward(input) { // the latest are the likeliest to be stored still
 		if input[i].Type != responses.WebSearchCall || stateFollows(input[i:]) {
 			continue
 		}
@@ -30,15 +35,16 @@ func (t *Turn) recallSearches(ctx context.Context) {
 			entry, err := t.caller.Store.Load(ctx, t.caller.Owner, id)
 			if err == nil {
 				output = entry.Response().Output
-			} else if !errors.Is(err, continuation.ErrNotFound) {
-				return
+			} else if misses++; misses == maxMisses || !errors.Is(err, continuation.ErrNotFound) {
+				break
 			}
 			outputs[id] = output
 		}
 		if index+1 < len(output) && output[index].ID == input[i].ID && output[index+1].Type == responses.Reasoning {
-			input[i].Encrypted = output[index+1].Encrypted
+			input[i].Encrypted, recalled = output[index+1].Encrypted, true
 		}
 	}
+	return recalled
 }
 
 // stateFollows reports whether the searches that items begin with end in their state.

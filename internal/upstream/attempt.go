@@ -83,7 +83,7 @@ func (r *Reply) send(key string, header http.Header, body *requestBody) error {
 	// Servers close idle connections after a few seconds. This entry, which is not
 	// sent, lets net/http try again when it has picked one that was closing.
 	request.Header["Idempotency-Key"] = nil
-	request.GetBody = body.reopen
+	request.GetBody = func() (io.ReadCloser, error) { return body.reopen(u.Transport) }
 	response, err := u.Transport.RoundTrip(request) //nolint:bodyclose // Reply.close does
 	if err != nil {
 		return broken(r.ctx, err)
@@ -124,12 +124,15 @@ func (b *requestBody) open() *bytes.Reader {
 	return b.readers[len(b.readers)-1]
 }
 
-// reopen allows one more try. net/http would go through every idle connection,
-// and a server that fails on this very request would run it each time.
-func (b *requestBody) reopen() (io.ReadCloser, error) {
-	if len(b.readers) > 1 {
-		return nil, errors.New("the request has been sent twice")
+// reopen is for another try. If one idle connection was dead, so may the rest be,
+// and net/http would go through them all. They are closed, or a server that fails
+// on this very request would run it once on each.
+func (b *requestBody) reopen(transport Transport) (io.ReadCloser, error) {
+	const maxSends = 3
+	if len(b.readers) == maxSends {
+		return nil, errors.New("the request has been sent too often")
 	}
+	transport.CloseIdleConnections()
 	return io.NopCloser(b.open()), nil
 }
 

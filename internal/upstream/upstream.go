@@ -30,13 +30,19 @@ type Upstream struct {
 	Dialect *dialect.Dialect
 	// IdleTimeout is the longest wait for an event.
 	IdleTimeout time.Duration
-	Transport   http.RoundTripper
+	Transport   Transport
 
 	chatURL *url.URL
 	// address tells upstreams apart across reloads, which may rename them.
 	address string
 	serves  *regexp.Regexp
 	listing listing
+}
+
+// Transport carries requests to an upstream.
+type Transport interface {
+	http.RoundTripper
+	CloseIdleConnections()
 }
 
 // ParseBaseURL takes a base URL as people type it: with a trailing slash, with

@@ -110,23 +110,6 @@ func (it *Item) IsOutput() bool {
 	return it.Type == ToolSearchOutput && it.CallID != ""
 }
 
-// Size is about how many bytes the item holds, and so how much work it makes.
-func (it *Item) Size() int {
-	size := len(it.ID) + len(it.CallID) + len(it.Name) + len(it.Namespace) + len(it.Arguments) + len(it.Payload) + len(it.Encrypted) + len(it.raw)
-	for _, parts := range [...][]Part{it.Content, it.Summary} {
-		for i := range parts {
-			size += len(parts[i].Type) + len(parts[i].Text) + len(parts[i].Label) + len(parts[i].Logprobs) + len(parts[i].Citations)
-		}
-	}
-	if it.Search != nil {
-		size += len(it.Search.Query) + len(it.Search.URL)
-		for _, source := range it.Search.Sources {
-			size += len(source.URL) + len(source.Title) + len(source.Snippet)
-		}
-	}
-	return size
-}
-
 // PayloadField names the member that holds the arguments of a call of this type.
 func (t ItemType) PayloadField() string {
 	switch t {
@@ -205,4 +188,15 @@ func AppendItems(dst []byte, items []Item) []byte {
 	w := rawjson.Writer{Buf: dst}
 	rawjson.WriteArray(&w, items, (*Item).Write)
 	return w.Buf
+}
+
+// SizeOf returns the length of items as JSON, or something above limit.
+func SizeOf(items []Item, limit int64) (size int64) {
+	var w rawjson.Writer
+	for i := 0; i < len(items) && size <= limit; i++ {
+		w.Buf = w.Buf[:0]
+		items[i].Write(&w)
+		size += int64(len(w.Buf))
+	}
+	return size
 }
