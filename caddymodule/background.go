@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
@@ -53,12 +54,12 @@ func (h *Handler) detach(c *apiCall, t *turn.Turn, ticket *turn.Ticket) error {
 		defer done()
 		defer h.release()
 		defer cancel(nil)
-		fault := turn.Guard(func() error {
+		fault := guard.Run(func() error {
 			defer ticket.Release()
 			_, err := t.Run(ctx, &runSink{run: run})
 			return err
 		})
-		err := turn.Guard(func() error { return run.Finish(lasting, responses.AsError(fault), record.Response.Output) })
+		err := guard.Run(func() error { return run.Finish(lasting, responses.AsError(fault), record.Response.Output) })
 		if err != nil {
 			h.gateway.Logger.Error("ending a background response", zap.String("request_id", requestID), zap.Error(err))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
@@ -51,7 +52,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	return h.accessLog.hidingKey(w, r, func(w http.ResponseWriter) error {
 		c := &apiCall{Caller: turn.Caller{RequestID: newRequestID()}, w: w, r: r, ids: ids}
 		w.Header()["X-Request-Id"] = []string{c.RequestID}
-		err := turn.Guard(func() error { return h.serve(c, found, allowed) })
+		err := guard.Run(func() error { return h.serve(c, found, allowed) })
 		if err == nil {
 			return nil
 		}

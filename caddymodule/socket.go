@@ -11,6 +11,7 @@ import (
 	"github.com/coder/websocket"
 	"go.uber.org/zap"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
@@ -79,7 +80,7 @@ func (s *socket) serve() {
 	ctx, cancel := context.WithCancel(s.call.r.Context())
 	run := func(loop func(context.Context)) {
 		defer cancel()
-		if err := turn.Guard(func() error { loop(ctx); return nil }); err != nil {
+		if err := guard.Run(func() error { loop(ctx); return nil }); err != nil {
 			s.handler.gateway.Logger.Error("socket failed", zap.String("request_id", s.call.RequestID), zap.Error(err))
 		}
 	}

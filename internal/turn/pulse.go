@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
 )
 
@@ -37,7 +38,7 @@ func (p *pulse) start(stream *translate.Stream, sink Sink, cancel context.Cancel
 	if sink != nil {
 		p.flushedAt = time.Now()
 		p.timer = time.AfterFunc(heartbeatEvery, func() {
-			if err := Guard(p.beat); err != nil {
+			if err := guard.Run(p.beat); err != nil {
 				cancel(err)
 			}
 		})

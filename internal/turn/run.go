@@ -24,7 +24,7 @@ func (t *Turn) Run(ctx context.Context, sink Sink) (*responses.Response, error) 
 		t.stream.Start()
 	}
 
-	err := Guard(func() error {
+	err := guard.Run(func() error {
 		incompleteReason, err := t.generate(ctx)
 		if err != nil {
 			return err
@@ -97,6 +97,3 @@ func cancelled(cause error) *responses.Error {
 	const clientClosedRequest = 499
 	return &responses.Error{Status: clientClosedRequest, Code: "cancelled", Message: "The request was cancelled."}
 }
-
-// Guard is [guard.Run].
-var Guard = guard.Run
