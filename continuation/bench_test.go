@@ -33,7 +33,7 @@ func BenchmarkTurn(b *testing.B) {
 				turn := turnOf(last, text)
 				for b.Loop() {
 					parent := must(s.Load(b.Context(), owner, last.id))
-					parent.AppendHistory(nil)
+					parent.History()
 					turn.Response.ID = last.id[:len(responsePrefix)+chainLength] + randomDigits(chainLength)
 					must(s.Save(b.Context(), owner, parent, turn))
 				}

@@ -3,6 +3,7 @@ package continuation
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -142,7 +143,7 @@ func TestEvictionUnderConcurrentUse(t *testing.T) {
 			var last *Entry
 			for i := range 200 {
 				last = must(w.a.Save(w.ctx, owner, last, turnOf(last, "hi")))
-				if got := len(last.AppendHistory(nil)); got != 2*(i+1) {
+				if got := len(slices.Concat(last.History()...)); got != 2*(i+1) {
 					t.Errorf("turn %d has %d items", i+1, got)
 				}
 			}

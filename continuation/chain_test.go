@@ -141,7 +141,7 @@ func testUnsaved(w *world) {
 	first := Unsaved(nil, turnOf(nil, "1"))
 	second := w.save(w.a, first, "2")
 	third := Unsaved(second, turnOf(second, "3"))
-	w.equal("history", texts(third.AppendHistory(nil)), dialogue("1", "2", "3"))
+	w.equal("history", texts(slices.Concat(third.History()...)), dialogue("1", "2", "3"))
 	w.wantHistory(w.save(w.a, third, "4"), "1", "2", "3", "4")
 	w.wantGone(first)
 	w.wantGone(third)
@@ -191,7 +191,7 @@ func testConcurrentChain(w *world) {
 	}
 	writers.Wait()
 	for i, child := range children {
-		w.equal("history", texts(w.load(w.a, child.id).AppendHistory(nil)), dialogue("root", strconv.Itoa(i)))
+		w.equal("history", texts(slices.Concat(w.load(w.a, child.id).History()...)), dialogue("root", strconv.Itoa(i)))
 	}
 }
 
@@ -276,7 +276,7 @@ func testAgainstModel(w *world) {
 			w.ok(node.Delete(w.ctx, w.owner, k.entry.id))
 			k.gone = true
 		default:
-			w.equal("history", texts(w.load(node, k.entry.id).AppendHistory(nil)), dialogue(k.inputs...))
+			w.equal("history", texts(slices.Concat(w.load(node, k.entry.id).History()...)), dialogue(k.inputs...))
 		}
 	}
 	for _, k := range all {

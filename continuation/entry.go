@@ -47,8 +47,7 @@ type Entry struct {
 	// baseSettings is the last settings stored whole, here or in an ancestor.
 	baseSettings []byte
 
-	pathItems int           // in this turn and its ancestors
-	pathSize  int64         // of their records
+	pathSize  int64         // of the records of this turn and its ancestors
 	chainSize *atomic.Int64 // of all records in the chain, if there is one
 
 	once     sync.Once
@@ -78,12 +77,10 @@ func newEntry(r record, parent *Entry, chainSize *atomic.Int64) *Entry {
 		parent:       parent,
 		fields:       r.fields,
 		baseSettings: r.fields[fieldSettings],
-		pathItems:    int(number(r.fields[fieldItemCount])),
 		pathSize:     int64(r.size()),
 		chainSize:    chainSize,
 	}
 	if parent != nil {
-		e.pathItems += parent.pathItems
 		e.pathSize += parent.pathSize
 		if number(r.fields[fieldSharedSettings]) > 0 {
 			e.baseSettings = parent.baseSettings
@@ -158,17 +155,15 @@ func (e *Entry) Response() *responses.Response {
 	return &response
 }
 
-// AppendHistory appends the input and output of every turn up to this one. A nil
-// entry has none.
-func (e *Entry) AppendHistory(dst []responses.Item) []responses.Item {
-	if e == nil {
-		return dst
+// History returns the input and the output of every turn up to this one, in order.
+// The lists are the store's own, and must not be changed. A nil entry has none.
+func (e *Entry) History() [][]responses.Item {
+	path := e.path()
+	lists := make([][]responses.Item, 0, 2*len(path))
+	for _, turn := range path {
+		lists = append(lists, turn.decoded().input, turn.response.Output)
 	}
-	dst = slices.Grow(dst, e.pathItems)
-	for _, turn := range e.path() {
-		dst = append(append(dst, turn.decoded().input...), turn.response.Output...)
-	}
-	return dst
+	return lists
 }
 
 // OpenCalls returns the ids of the calls that the client must answer to go on.

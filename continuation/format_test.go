@@ -71,7 +71,7 @@ func FuzzRecords(f *testing.F) {
 			if c, ok := j.content.(*chain); ok {
 				for _, e := range c.entries {
 					if e.decodePath() == nil {
-						e.AppendHistory(nil)
+						e.History()
 						e.Response()
 					}
 				}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -256,7 +257,7 @@ func (w *world) load(s *Store, id string) *Entry {
 func (w *world) wantHistory(e *Entry, inputs ...string) {
 	w.Helper()
 	for _, s := range []*Store{w.a, w.b, w.open()} {
-		w.equal("history", texts(w.load(s, e.id).AppendHistory(nil)), dialogue(inputs...))
+		w.equal("history", texts(slices.Concat(w.load(s, e.id).History()...)), dialogue(inputs...))
 	}
 }
 

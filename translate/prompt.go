@@ -19,8 +19,8 @@ type Limits struct {
 // Context is what stands before a request's input, and how strictly the input
 // must fit it.
 type Context struct {
-	// Items are the stored items, which were accepted before.
-	Items []responses.Item
+	// Items are the stored items, which were accepted before, in consecutive lists.
+	Items [][]responses.Item
 	// IsOpen says which of their unanswered calls still await an output. It is
 	// nil if the request continues nothing.
 	IsOpen func(callID string) bool
@@ -54,7 +54,7 @@ type Prompt struct {
 // NewPrompt checks and mends a request's input. [Prompt.Offer] must follow.
 func NewPrompt(q *responses.Request, context Context, options Options) (*Prompt, error) {
 	p := &Prompt{request: q, limits: options.Limits}
-	p.history = history{sealer: options.Sealer, entries: make([]entry, 0, 2+(len(context.Items)+len(q.Input))/3)}
+	p.history = history{sealer: options.Sealer, entries: make([]entry, 0, 2+len(context.Items)+len(q.Input)/3)}
 	p.tools.canSearch = options.CanSearch
 	p.tools.declare(q.Tools, nil, "tools")
 	for i := range q.Tools {
@@ -65,10 +65,8 @@ func NewPrompt(q *responses.Request, context Context, options Options) (*Prompt,
 	}
 	p.history.addMessage(chat.System, textParts(q.Instructions))
 
-	for i := range context.Items {
-		if err := p.add(&context.Items[i], i); err != nil {
-			return nil, responses.Invalid("previous_response_id", "invalid_encrypted_content", "its context has a compaction that no longer opens")
-		}
+	if err := p.addStored(context.Items); err != nil {
+		return nil, err
 	}
 	if context.IsOpen != nil {
 		p.history.keepOpen(context.IsOpen)
@@ -89,6 +87,17 @@ func NewPrompt(q *responses.Request, context Context, options Options) (*Prompt,
 		return nil, responses.Invalid("input", "missing_required_parameter", "there is nothing to send to the model")
 	}
 	return p, p.checkLimits()
+}
+
+func (p *Prompt) addStored(lists [][]responses.Item) error {
+	for _, items := range lists {
+		for i := range items {
+			if p.add(&items[i], i) != nil {
+				return responses.Invalid("previous_response_id", "invalid_encrypted_content", "its context has a compaction that no longer opens")
+			}
+		}
+	}
+	return nil
 }
 
 func (p *Prompt) addInput(it *responses.Item, index int) error {

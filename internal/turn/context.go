@@ -58,7 +58,7 @@ func (t *Turn) loadPrevious(ctx context.Context) (before translate.Context, err 
 		return before, responses.Invalid("model", "model_mismatch", "the previous response was made by %q, and can be continued only by it", t.parent.Model())
 	}
 	open := setOf(t.parent.OpenCalls())
-	return translate.Context{Items: t.parent.AppendHistory(nil), IsOpen: func(id string) bool { return open[id] }}, nil
+	return translate.Context{Items: t.parent.History(), IsOpen: func(id string) bool { return open[id] }}, nil
 }
 
 func (t *Turn) loadConversation(ctx context.Context) (before translate.Context, err error) {
@@ -74,7 +74,7 @@ func (t *Turn) loadConversation(ctx context.Context) (before translate.Context, 
 			open[items[i].CallID] = items[i].Status != responses.Incomplete
 		}
 	}
-	return translate.Context{Items: items, IsOpen: func(id string) bool { return open[id] }}, nil
+	return translate.Context{Items: [][]responses.Item{items}, IsOpen: func(id string) bool { return open[id] }}, nil
 }
 
 // ResolveReferences puts the stored item in place of each item_reference in the
