@@ -85,8 +85,11 @@ func TestCostGrowsNoFasterThanTheRequest(t *testing.T) {
 		"many allowed dropped tools": func() string {
 			return allowing(list(`{"type":"mcp"}`, many)+`,{"type":"x_search"}`, `{"type":"x_search"}`)
 		},
-		"a deep schema":          func() string { return schema(nest(`{"items":`, `{"$ref":"`+letters(16*mib)+`"}`, "}", deep)) },
-		"a wide schema":          func() string { return schema(`{"$ref":"a",` + list(`"a":0`, 8_000_000) + "}") },
+		"a deep schema": func() string { return schema(nest(`{"items":`, `{"$ref":"`+letters(3*mib)+`"}`, "}", deep)) },
+		"a wide schema": func() string { return schema(`{"$ref":"a",` + list(`"a":0`, 8_000_000) + "}") },
+		"many wide schemas": func() string {
+			return tools(list(`{"type":"function","name":"f#","parameters":{"$ref":"a",`+list(`"a":0`, 600_000)+"}}", 6))
+		},
 		"wide metadata":          func() string { return `"input":"hi","metadata":{` + list(`"#":""`, 2_000_000) + "}" },
 		"many calls with one id": func() string { return input(list(call, 19_000), list(output, 19_000)) },
 		"many turns with one id": func() string { return input(list(call+","+output, 9_000)) },

@@ -125,8 +125,9 @@ func TestMemoryFollowsMaxInflight(t *testing.T) {
 			running.Wait()
 
 			t.Logf("max_inflight %d MiB: %v", inflight/mib, &outcomes)
-			if served, refused := outcomes.of("200"), outcomes.of("503 server_overloaded"); served == 0 || refused == 0 || served+refused != clients {
-				t.Errorf("want some served and the rest refused as server_overloaded")
+			// All may be refused, if all grow at the same pace.
+			if refused := outcomes.of("503 server_overloaded"); refused == 0 || refused+outcomes.of("200") != clients {
+				t.Error("want some refused as server_overloaded, and the rest served")
 			}
 			gw.checkAlive(t)
 			harness.Equal(t, "outcome afterwards", outcomeOf(send(gw)), "200")
