@@ -59,10 +59,10 @@ func (s *soak) comeToRest(t *testing.T, baseline *footprint) footprint {
 }
 
 func (s *soak) measure(t *testing.T) footprint {
-	for range 2 { // a sync.Pool outlasts one collection
-		s.caddy.Admin(t, http.MethodGet, "/debug/pprof/heap?gc=1", "")
-	}
-	metrics := s.caddy.Admin(t, http.MethodGet, "/metrics", "")
+	// A sync.Pool outlasts one collection. The profile has the heap as the second
+	// leaves it, where the metrics would count the garbage of these calls too.
+	s.caddy.Admin(t, http.MethodGet, "/debug/pprof/heap?gc=1", "")
+	metrics := s.caddy.Admin(t, http.MethodGet, "/debug/pprof/heap?gc=1&debug=1", "") + "\n" + s.caddy.Admin(t, http.MethodGet, "/metrics", "")
 	gauge := func(name string) int {
 		match := regexp.MustCompile(`(?m)^` + name + ` (.+)$`).FindStringSubmatch(metrics)
 		if match == nil {
@@ -71,7 +71,7 @@ func (s *soak) measure(t *testing.T) footprint {
 		value, _ := strconv.ParseFloat(match[1], 64)
 		return int(value)
 	}
-	return footprint{gauge("go_goroutines"), gauge("process_open_fds"), gauge("go_memstats_heap_alloc_bytes")}
+	return footprint{gauge("go_goroutines"), gauge("process_open_fds"), gauge("# HeapAlloc =")}
 }
 
 func (s *soak) saveProfiles(t *testing.T) {
