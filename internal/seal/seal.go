@@ -13,7 +13,6 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
-	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
@@ -21,6 +20,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
@@ -37,8 +38,8 @@ var ErrUnreadable = errors.New("sealed state does not open")
 
 // Keyring seals with its first key and opens with any.
 type Keyring struct {
-	keys    []key
-	hashKey []byte
+	keys   []key
+	hasher cipher.Block
 }
 
 type key struct {
@@ -69,7 +70,9 @@ func NewKeyring(secrets ...string) (*Keyring, error) {
 			return nil, err
 		}
 		if i == 0 {
-			ring.hashKey = derived[keySize : 2*keySize]
+			if ring.hasher, err = aes.NewCipher(derived[keySize : 2*keySize]); err != nil {
+				return nil, err
+			}
 		}
 		ring.keys = append(ring.keys, key{append([]byte{version}, derived[2*keySize:]...), aead})
 	}
@@ -79,9 +82,10 @@ func NewKeyring(secrets ...string) (*Keyring, error) {
 // Hash turns a plain digest of someone's text into one that is safe to log or
 // send on, since it cannot be used to test a guess at the text.
 func (k *Keyring) Hash(digest uint64, scope string) string {
-	mac := hmac.New(sha256.New, k.hashKey)
-	mac.Write(append(binary.BigEndian.AppendUint64(nil, digest), scope...))
-	return hex.EncodeToString(mac.Sum(nil)[:8])
+	// For input of one block, a block cipher is a keyed hash.
+	block := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(make([]byte, 0, aes.BlockSize), digest), xxhash.Sum64String(scope))
+	k.hasher.Encrypt(block, block)
+	return hex.EncodeToString(block[:8])
 }
 
 // Sealer seals and opens for one identity, which may be empty.

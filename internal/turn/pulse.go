@@ -32,22 +32,26 @@ type pulse struct {
 	stopped   bool
 }
 
-func (p *pulse) start(stream *translate.Stream, sink Sink, cancel context.CancelCauseFunc) {
+// start returns a context that also ends if the sink fails.
+func (p *pulse) start(ctx context.Context, stream *translate.Stream, sink Sink) context.Context {
 	p.mu.Lock()
-	p.stream, p.sink, p.cancel = stream, sink, cancel
-	if sink != nil {
-		p.flushedAt = time.Now()
-		p.timer = time.AfterFunc(heartbeatEvery, func() {
-			if err := guard.Run(p.beat); err != nil {
-				cancel(err)
-			}
-		})
+	if p.stream, p.sink = stream, sink; sink == nil {
+		return ctx
 	}
+	ctx, p.cancel = context.WithCancelCause(ctx)
+	p.flushedAt = time.Now()
+	p.timer = time.AfterFunc(heartbeatEvery, func() {
+		if err := guard.Run(p.beat); err != nil {
+			p.cancel(err)
+		}
+	})
+	return ctx
 }
 
 func (p *pulse) stop() {
-	if p.stopped = true; p.timer != nil {
+	if p.stopped = true; p.sink != nil {
 		p.timer.Stop()
+		p.cancel(nil)
 	}
 	p.mu.Unlock()
 }

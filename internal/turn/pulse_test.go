@@ -53,7 +53,7 @@ func TestSilentTurnSpeaksOnTime(t *testing.T) {
 					defer p.Resume()
 					time.Sleep(d)
 				}
-				p.start(stream, sink, func(err error) { t.Error(err) })
+				p.start(t.Context(), stream, sink)
 				if c.firstEvent > 0 {
 					wait(c.firstEvent)
 					stream.Start()

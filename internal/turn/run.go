@@ -15,10 +15,8 @@ import (
 // A fault is returned as an error. If the sink has been given any event, the
 // fault has also been sent, as response.failed, and the response is returned with it.
 func (t *Turn) Run(ctx context.Context, sink Sink) (*responses.Response, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
 	t.stream = translate.NewStream(t.response, sink)
-	t.pulse.start(t.stream, sink, cancel)
+	ctx = t.pulse.start(ctx, t.stream, sink)
 	defer t.pulse.stop()
 	if t.request.Background {
 		t.stream.Start()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/upstream"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
@@ -40,7 +41,8 @@ type Summary struct {
 	// the upstream's prompt cache.
 	PrefixHash string
 
-	began time.Time
+	requestID, identity string
+	began               time.Time
 	// failed says that the latest attempt failed.
 	failed bool
 }
@@ -66,41 +68,42 @@ func (g *Gateway) report(caller Caller, s *Summary, err error) error {
 	}
 	g.Observe(s)
 	if entry := g.Logger.Check(level, "response"); entry != nil {
-		entry.Write(s.fields(caller)...)
+		s.requestID, s.identity = caller.RequestID, caller.Owner.Identity
+		entry.Write(zap.Inline(s))
 	}
 	return err
 }
 
-func (s *Summary) fields(caller Caller) []zap.Field {
-	fields := append(make([]zap.Field, 0, 24),
-		zap.String("request_id", caller.RequestID),
-		zap.String("response_id", s.ResponseID),
-		zap.String("identity", caller.Owner.Identity),
-		zap.String("model", s.Model),
-		zap.String("upstream", s.Upstream),
-		zap.String("status", string(s.Status)),
-		zap.Bool("stream", s.Streamed),
-		zap.Int64("input_tokens", s.Tokens.Input),
-		zap.Int64("cached_tokens", s.Tokens.Cached),
-		zap.Int64("output_tokens", s.Tokens.Output),
-		zap.Int64("reasoning_tokens", s.Tokens.Reasoning),
-		zap.Int64("billed_input_tokens", s.Billed.Input),
-		zap.Int64("billed_cached_tokens", s.Billed.Cached),
-		zap.Duration("first_token", s.FirstToken),
-		zap.Duration("duration", s.Duration),
-		zap.Int("rounds", s.Rounds),
-		zap.Int("web_searches", s.WebSearches),
-		zap.Int("failovers", s.Failovers),
-		zap.String("prefix_hash", s.PrefixHash),
-	)
+// MarshalLogObject implements [zapcore.ObjectMarshaler].
+func (s *Summary) MarshalLogObject(log zapcore.ObjectEncoder) error {
+	log.AddString("request_id", s.requestID)
+	log.AddString("response_id", s.ResponseID)
+	log.AddString("identity", s.identity)
+	log.AddString("model", s.Model)
+	log.AddString("upstream", s.Upstream)
+	log.AddString("status", string(s.Status))
+	log.AddBool("stream", s.Streamed)
+	log.AddInt64("input_tokens", s.Tokens.Input)
+	log.AddInt64("cached_tokens", s.Tokens.Cached)
+	log.AddInt64("output_tokens", s.Tokens.Output)
+	log.AddInt64("reasoning_tokens", s.Tokens.Reasoning)
+	log.AddInt64("billed_input_tokens", s.Billed.Input)
+	log.AddInt64("billed_cached_tokens", s.Billed.Cached)
+	log.AddDuration("first_token", s.FirstToken)
+	log.AddDuration("duration", s.Duration)
+	log.AddInt("rounds", s.Rounds)
+	log.AddInt("web_searches", s.WebSearches)
+	log.AddInt("failovers", s.Failovers)
+	log.AddString("prefix_hash", s.PrefixHash)
 	if s.DroppedTools != nil {
-		fields = append(fields, zap.Strings("dropped_tools", s.DroppedTools))
+		zap.Strings("dropped_tools", s.DroppedTools).AddTo(log)
 	}
 	if s.Unopened > 0 {
-		fields = append(fields, zap.Int("unopened_reasoning", s.Unopened))
+		log.AddInt("unopened_reasoning", s.Unopened)
 	}
 	if s.Error != nil {
-		fields = append(fields, zap.String("error_code", s.Error.Code), zap.Error(s.Error.Cause))
+		log.AddString("error_code", s.Error.Code)
+		zap.Error(s.Error.Cause).AddTo(log)
 	}
-	return fields
+	return nil
 }

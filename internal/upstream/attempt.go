@@ -40,7 +40,7 @@ func attempt(ctx context.Context, t *Target, key string, hasFallback bool, x Exc
 	reply := &Reply{target: t, x: x, ctx: callCtx, cancel: cancel}
 	defer reply.close()
 
-	header, body := make(http.Header, 4), &requestBody{buffer: bodies.Get()}
+	header, body := make(http.Header), &requestBody{buffer: bodies.Get()}
 	var streams bool
 	body.buffer.Bytes, streams = x.Request(body.buffer.Bytes, t, header)
 	wait := t.Upstream.IdleTimeout
@@ -71,15 +71,11 @@ func (r *Reply) send(key string, header http.Header, body *requestBody) error {
 		}
 	}
 	ctx := httptrace.WithClientTrace(r.ctx, &httptrace.ClientTrace{WroteRequest: body.wrote})
-	request, err := u.newRequest(ctx, http.MethodPost, u.chatURL.String(), body.open(), t.Dialect, key)
-	if err != nil {
-		return err
-	}
-	for name, values := range header {
-		if request.Header[name] == nil {
-			request.Header[name] = values
-		}
-	}
+	request := (&http.Request{
+		Method: http.MethodPost, URL: u.chatURL, Header: header,
+		Body: io.NopCloser(body.open()), ContentLength: int64(len(body.buffer.Bytes)),
+	}).WithContext(ctx)
+	u.addHeaders(request, t.Dialect, key)
 	// Servers close idle connections after a few seconds. This entry, which is not
 	// sent, lets net/http try again when it has picked one that was closing.
 	request.Header["Idempotency-Key"] = nil
@@ -103,10 +99,11 @@ func (t *Target) sender(key string) sendFunc {
 		if body != nil {
 			reader = bytes.NewReader(body)
 		}
-		request, err := t.Upstream.newRequest(ctx, method, to, reader, t.Dialect, key)
+		request, err := http.NewRequestWithContext(ctx, method, to, reader)
 		if err != nil {
 			return nil, err
 		}
+		t.Upstream.addHeaders(request, t.Dialect, key)
 		return t.Upstream.Transport.RoundTrip(request)
 	}
 }

@@ -3,9 +3,7 @@
 package upstream
 
 import (
-	"context"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -80,15 +78,16 @@ func (u *Upstream) endpoint(path string) *url.URL {
 	return &endpoint
 }
 
-// newRequest returns a request with the operator's credentials, and none of the client's.
-func (u *Upstream) newRequest(ctx context.Context, method, to string, body io.Reader, d *dialect.Dialect, key string) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, to, body)
-	if err != nil {
-		return nil, err
-	}
-	request.Header["User-Agent"] = []string{"caddy-responses-gateway"}
-	if body != nil {
-		request.Header["Content-Type"] = []string{"application/json"}
+var (
+	userAgent = []string{"caddy-responses-gateway"}
+	jsonType  = []string{"application/json"}
+)
+
+// addHeaders gives a request the operator's credentials. None of the client's are ever sent.
+func (u *Upstream) addHeaders(request *http.Request, d *dialect.Dialect, key string) {
+	request.Header["User-Agent"] = userAgent
+	if request.Method == http.MethodPost {
+		request.Header["Content-Type"] = jsonType
 	}
 	if key != "" && d.KeyHeader != "" {
 		request.Header.Set(d.KeyHeader, key)
@@ -102,7 +101,6 @@ func (u *Upstream) newRequest(ctx context.Context, method, to string, body io.Re
 			request.Header.Set(name, value.Value())
 		}
 	}
-	return request, nil
 }
 
 // secrets returns everything that an upstream's error text must not reveal.

@@ -3,7 +3,6 @@ package rawjson
 import (
 	"bytes"
 	"encoding/binary"
-	"math/bits"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -37,21 +36,27 @@ func MendSurrogates(b []byte) {
 }
 
 // indexSurrogate finds the first place where a surrogate escape may begin. It
-// tries eight at a time, since bytes.Index alone stops at every backslash.
+// tries 32 at a time, since bytes.Index alone stops at every backslash.
 func indexSurrogate(b []byte) int {
-	const ones = 0x0101010101010101
-	le, at := binary.LittleEndian, 0
-	for rest := b; len(rest) >= 10; rest, at = rest[8:], at+8 {
-		// A byte of differs is zero where all three bytes from there match.
-		differs := (le.Uint64(rest) ^ ones*'\\') | (le.Uint64(rest[1:]) ^ ones*'u') | ((le.Uint64(rest[2:]) | ones*0x20) ^ ones*'d')
-		if zeros := (differs - ones) &^ differs & (ones * 0x80); zeros != 0 {
-			return at + bits.TrailingZeros64(zeros)/8
+	at := 0
+	for rest := b; len(rest) >= 34; rest, at = rest[32:], at+32 {
+		if surrogatesAt(rest[0:10])|surrogatesAt(rest[8:18])|surrogatesAt(rest[16:26])|surrogatesAt(rest[24:34]) != 0 {
+			break
 		}
 	}
 	if i := bytes.Index(b[at:], []byte(`\u`)); i >= 0 {
 		return at + i
 	}
 	return -1
+}
+
+// surrogatesAt is not zero if \ud or \uD begins in the first eight of ten bytes.
+func surrogatesAt(b []byte) uint64 {
+	const ones = 0x0101010101010101
+	le := binary.LittleEndian
+	// A byte of differs is zero where all three bytes from there match.
+	differs := (le.Uint64(b) ^ ones*'\\') | (le.Uint64(b[1:]) ^ ones*'u') | ((le.Uint64(b[2:]) | ones*0x20) ^ ones*'d')
+	return (differs - ones) &^ differs & (ones * 0x80)
 }
 
 // Joiner mends text that arrives in pieces, which may be cut between the halves

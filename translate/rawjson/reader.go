@@ -217,8 +217,8 @@ func AppendArray[T any](elements []T, r *Reader, read func(*T, *Reader)) []T {
 	return elements
 }
 
+// span reads the next value, whose white space [Reader.Kind] has stepped over.
 func (r *Reader) span() []byte {
-	r.Kind() // steps over white space
 	raw, err := r.decoder.Raw()
 	r.check(err)
 	return raw[:len(raw):len(raw)]
@@ -243,6 +243,7 @@ func (r *Reader) String() string { return r.Text().String() }
 // Value reads any value. Line breaks in it would split a server-sent event, so
 // a value that has them is compacted.
 func (r *Reader) Value() Value {
+	r.Kind()
 	raw := r.span()
 	if bytes.IndexByte(raw, '\n') < 0 && bytes.IndexByte(raw, '\r') < 0 {
 		return raw

@@ -1,8 +1,6 @@
 package responses
 
 import (
-	"bytes"
-
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 )
 
@@ -82,7 +80,8 @@ func (t *Tokens) writeMembers(w *rawjson.Writer) {
 	w.Key("total_tokens").Int(t.Input + t.Output)
 }
 
-// DecodeResponse decodes what [Response.Append] wrote. The result aliases data.
+// DecodeResponse decodes what [Response.Append] wrote, but for the settings, which
+// stores keep apart. The result aliases data.
 func DecodeResponse(data []byte) (*Response, error) {
 	p := new(Response)
 	r := rawjson.NewReader(data)
@@ -114,24 +113,7 @@ func DecodeResponse(data []byte) (*Response, error) {
 			r.Skip()
 		}
 	})
-	if err := r.Finish(); err != nil {
-		return nil, err
-	}
-	p.Settings = settingsOf(data)
-	return p, nil
-}
-
-// settingsOf returns the members of a response that follow its usage.
-func settingsOf(response []byte) []byte {
-	var w rawjson.Writer
-	afterUsage := false
-	rawjson.NewReader(response).Members(func(key string, value rawjson.Value) {
-		if afterUsage {
-			w.Raw(",").String(key).Raw(":").Value(value)
-		}
-		afterUsage = afterUsage || key == "usage"
-	})
-	return bytes.TrimPrefix(w.Buf, []byte(","))
+	return p, r.Finish()
 }
 
 func (e *Error) read(r *rawjson.Reader) {
