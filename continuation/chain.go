@@ -108,7 +108,11 @@ func (s *Store) save(ctx context.Context, owner Owner, parent *Entry, turn Turn,
 	if err != nil {
 		return nil, err
 	}
-	return j.content.(*chain).entries[id], nil
+	saved := j.content.(*chain).entries[id]
+	if parent != nil && parent.chainSize != saved.chainSize {
+		parent.overflow.Store(&overflow{id, saved.chainSize})
+	}
+	return saved, nil
 }
 
 // Load returns a stored response.

@@ -168,8 +168,14 @@ func testOnlyNewBytes(w *world) {
 func testFanOut(w *world) {
 	root := w.save(w.a, nil, "root")
 	var last *Entry
+	chains := map[string]bool{}
 	for range 40 {
 		last = w.save(w.a, w.load(w.a, root.id), filler(50<<10))
+		at, _ := chainOf(last.id)
+		chains[at.id] = true
+	}
+	if len(chains) > 5 {
+		w.Errorf("the context was copied into %d chains", len(chains))
 	}
 	if size := w.chainSize(root); size > branchSlack*5/4 {
 		w.Errorf("the root's chain has grown to %d bytes", size)

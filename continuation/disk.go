@@ -14,6 +14,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 )
 
 const (
@@ -215,7 +217,7 @@ func (d *database) gather(first *diskJob) []*diskJob {
 }
 
 func commit(db *bolt.DB, batch ...*diskJob) (err error) {
-	defer recoverTo(&err) // bbolt panics on a damaged file
+	defer guard.Recover(&err) // bbolt panics on a damaged file
 	return db.Update(func(tx *bolt.Tx) error {
 		for _, name := range [][]byte{logsBucket, expiriesBucket} {
 			if _, err := tx.CreateBucketIfNotExists(name); err != nil {

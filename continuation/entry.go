@@ -49,6 +49,7 @@ type Entry struct {
 
 	pathSize  int64         // of the records of this turn and its ancestors
 	chainSize *atomic.Int64 // of all records in the chain, if there is one
+	overflow  atomic.Pointer[overflow]
 
 	once     sync.Once
 	input    []responses.Item
@@ -196,8 +197,23 @@ func (e *Entry) isRunning() bool {
 	return e.Status() == responses.Queued || e.Status() == responses.InProgress
 }
 
-func (e *Entry) isOutgrown() bool {
-	return e.chainSize != nil && e.chainSize.Load() > 3*e.pathSize+branchSlack
+// overflow is a chain that holds a copy of an entry's context.
+type overflow struct {
+	member string // the id of a response in it
+	size   *atomic.Int64
+}
+
+// roomyMember returns the id of a response in a chain that has the entry's context
+// and is not mostly other branches, or "".
+func (e *Entry) roomyMember() string {
+	hasRoom := func(size *atomic.Int64) bool { return size == nil || size.Load() <= 3*e.pathSize+branchSlack }
+	if hasRoom(e.chainSize) {
+		return e.id
+	}
+	if latest := e.overflow.Load(); latest != nil && hasRoom(latest.size) {
+		return latest.member
+	}
+	return ""
 }
 
 // decode is put off until it is needed, as most responses are never read again.

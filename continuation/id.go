@@ -26,11 +26,11 @@ const (
 
 // NewResponseID returns an id for a response that continues parent, which may be
 // nil. The response joins its parent's chain, unless that is mostly other
-// branches: then it begins its own, with a copy of its context. So loading a
-// chain never costs much more than sending its context.
+// branches: then it begins another, with a copy of its context, which its later
+// siblings join. So loading a chain never costs much more than sending its context.
 func NewResponseID(parent *Entry) string {
-	if parent != nil && !parent.isOutgrown() {
-		if chain, ok := chainOf(parent.id); ok {
+	if parent != nil {
+		if chain, ok := chainOf(parent.roomyMember()); ok {
 			return responsePrefix + chain.id + randomDigits(stemLength-chainLength)
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 )
 
 const (
@@ -128,13 +130,13 @@ func (m *monitor) probe(f fault) *fault {
 }
 
 func (m *monitor) probeRead(key string) (err error) {
-	defer recoverTo(&err)
+	defer guard.Recover(&err)
 	_, err = m.backend.Read(context.Background(), []Cursor{{Key: key, From: math.MaxInt32}})
 	return err
 }
 
 func (m *monitor) probeWrite(size int) (err error) {
-	defer recoverTo(&err)
+	defer guard.Recover(&err)
 	ctx, key, stamp := context.Background(), "probe:"+rand.Text(), newStamp()
 	records := [][]byte{make([]byte, size), stamp}
 	if _, err = m.backend.Write(ctx, Write{Key: key, Records: records, TTL: time.Minute}); err != nil {
@@ -152,10 +154,3 @@ func (m *monitor) close() error {
 }
 
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
-
-// recoverTo turns a panic into an error, in a goroutine that no server guards.
-func recoverTo(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("panic: %v", cause)
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
@@ -121,7 +122,7 @@ func (r *Run) Finish(ctx context.Context, fault *responses.Error, output []respo
 // record writes events and renews the lease until the run finishes. A fault of
 // the store is survived for as long as the lease lasts.
 func (r *Run) record(ctx context.Context) (err error) {
-	defer recoverTo(&err)
+	defer guard.Recover(&err)
 	s := r.store
 	heartbeat := time.NewTicker(max(min(heartbeatEvery, s.limits.TTL/4), time.Millisecond))
 	defer heartbeat.Stop()

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/zap"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
@@ -86,13 +87,14 @@ func (c *Call) Run(ctx context.Context) {
 	if c.Failed {
 		return
 	}
+	var panicked error
 	defer func() {
-		if cause := recover(); cause != nil {
-			// The value itself might quote a page.
-			c.session.service.logger.Error("web search panicked", zap.String("type", fmt.Sprintf("%T", cause)), zap.Stack("stack"))
+		if panicked != nil {
+			c.session.service.logger.Error("web search panicked", zap.Error(panicked))
 			c.fail(toldUnavailable)
 		}
 	}()
+	defer guard.Recover(&panicked)
 	filter := newDomainFilter(c.session.options.AllowedDomains, c.session.options.BlockedDomains)
 	filter.within = hostsOf(c.within)
 	if c.Action.Type == responses.ActionOpenPage {

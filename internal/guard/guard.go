@@ -7,15 +7,18 @@ import (
 	"runtime/debug"
 )
 
-// Run turns a panic in f into an error that is safe to log.
+// Run calls f, and returns a panic in it as an error.
 func Run(f func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			if _, ok := value.(runtime.Error); !ok {
-				value = fmt.Sprintf("%T", value) // which might hold content
-			}
-			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
-		}
-	}()
+	defer Recover(&err)
 	return f()
+}
+
+// Recover, when deferred, turns a panic into an error that is safe to log.
+func Recover(err *error) {
+	if value := recover(); value != nil {
+		if _, ok := value.(runtime.Error); !ok {
+			value = fmt.Sprintf("%T", value) // which might hold content
+		}
+		*err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+	}
 }

@@ -40,7 +40,7 @@ func (t *Turn) Run(ctx context.Context, sink Sink) (*responses.Response, error) 
 	if err != nil {
 		t.stream.Fail(responses.AsError(err))
 		if shown && t.storing && !t.request.Background { // a run records its own failure
-			_ = t.keep(ctx) // the client is being told of a fault as it is
+			_ = guard.Run(func() error { return t.keep(ctx) }) // the client is being told of a fault as it is
 		}
 	}
 	t.summary.Status = t.response.Status

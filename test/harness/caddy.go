@@ -45,6 +45,9 @@ func Global(lines ...string) Option {
 	return func(c *Caddy) { c.global = append(c.global, lines...) }
 }
 
+// Panicking is for a test that makes the gateway panic on purpose.
+func Panicking(c *Caddy) { c.panics = true }
+
 // Caddy is a server in a child process, and a client of it.
 type Caddy struct {
 	Client
@@ -54,6 +57,7 @@ type Caddy struct {
 
 	env, global []string
 	sites       string
+	panics      bool
 	socket      *os.File
 	admin       *http.Client
 	log         journal[LogEntry]
@@ -127,7 +131,9 @@ func (c *Caddy) caddyfile(sites string) string {
 func (c *Caddy) finish(t testing.TB) {
 	c.Kill(t)
 	log := c.Log()
-	Lacks(t, "Caddy's log", log, crashMarks...)
+	if !c.panics {
+		Lacks(t, "Caddy's log", log, crashMarks...)
+	}
 	if t.Failed() {
 		t.Logf("the end of Caddy's log:\n%s", log[max(0, len(log)-4000):])
 	}
