@@ -10,18 +10,16 @@ import (
 // withObjectRoot gives a schema the root that DeepSeek, Kimi and OpenAI insist on.
 func withObjectRoot(schema rawjson.Value) rawjson.Value {
 	var typed, shaped bool
-	r := rawjson.NewReader(schema)
-	r.Object(func(key []byte) {
-		r.Skip()
+	for key := range schema.Keys {
 		switch string(key) {
 		case "type":
 			typed = true
 		case "properties", "patternProperties", "oneOf", "anyOf", "allOf", "$ref":
 			shaped = true
 		}
-	})
-	if typed && shaped {
-		return schema
+		if typed && shaped {
+			return schema
+		}
 	}
 	w := new(rawjson.Writer).Raw(`{"type":"object"`)
 	if !shaped {

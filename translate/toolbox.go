@@ -53,6 +53,7 @@ type DroppedTool struct {
 
 // declare adds tools, which stand at param in the request.
 func (b *toolbox) declare(tools []responses.Tool, namespace *responses.Tool, param string) {
+	b.expect(len(tools))
 	for i := range tools {
 		t := &tools[i]
 		switch {
@@ -78,14 +79,19 @@ func (b *toolbox) declare(tools []responses.Tool, namespace *responses.Tool, par
 	}
 }
 
+// expect makes the tables, with room for n tools.
+func (b *toolbox) expect(n int) {
+	if b.byKey == nil && n > 0 {
+		b.tools, b.byKey, b.byName = make([]*tool, 0, n), make(map[toolKey]*tool, n), make(map[string]*tool, n)
+	}
+}
+
 // add keeps the first declaration of a tool: a tool search may find it again.
 func (b *toolbox) add(t *tool) {
 	if b.byKey[t.toolKey] != nil {
 		return
 	}
-	if b.byKey == nil {
-		b.byKey, b.byName = map[toolKey]*tool{}, map[string]*tool{}
-	}
+	b.expect(1)
 	t.function.Name = b.nameOf(t.toolKey)
 	b.tools, b.byKey[t.toolKey], b.byName[t.function.Name] = append(b.tools, t), t, t
 }

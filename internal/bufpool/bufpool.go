@@ -7,7 +7,7 @@ import (
 )
 
 // maxKept lets a rare huge buffer go, rather than stay in use for small events.
-const maxKept = 8 << 20
+const maxKept = 32 << 20
 
 // Pool holds buffers of one purpose, so that their sizes are alike. The zero
 // value is ready to use.

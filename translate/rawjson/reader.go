@@ -315,5 +315,15 @@ func (r *Reader) Forgive(mark Mark) {
 	}
 }
 
+// Keys yields the names of an object's members that are not null. A member's value
+// is read only if the loop goes on past it.
+func (v Value) Keys(yield func(key []byte) bool) {
+	decoder := jx.DecodeBytes(v)
+	members, err := decoder.ObjIter()
+	for err == nil && members.Next() && (decoder.Next() == jx.Null || yield(members.Key())) {
+		err = decoder.Skip()
+	}
+}
+
 // IsObject reports whether data is one JSON object.
 func IsObject(data []byte) bool { return jx.Raw(data).Type() == Object && jx.Valid(data) }
