@@ -13,7 +13,7 @@ func Run(f func() error) (err error) {
 	return f()
 }
 
-// Recover, when deferred, turns a panic into an error that is safe to log.
+// Recover turns a panic into an error that is safe to log. It must be deferred.
 func Recover(err *error) {
 	if value := recover(); value != nil {
 		if _, ok := value.(runtime.Error); !ok {
