@@ -93,9 +93,9 @@ func (a *Auth) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.
 			}
 		}
 		if len(presented) == 0 {
-			writeError(w, unauthorized("missing_api_key", "No API key was given. Send it as 'Authorization: Bearer <key>'."))
+			refuse(w, r, unauthorized("missing_api_key", "No API key was given. Send it as 'Authorization: Bearer <key>'."))
 		} else {
-			writeError(w, errWrongKey)
+			refuse(w, r, errWrongKey)
 		}
 		return nil
 	})

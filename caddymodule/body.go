@@ -36,6 +36,14 @@ func (h *Handler) newTicket(c *apiCall) *turn.Ticket {
 
 // readBody returns the request's body, decompressed and counted on ticket.
 func (h *Handler) readBody(c *apiCall, ticket *turn.Ticket) ([]byte, error) {
+	body, err := h.decodeBody(c, ticket)
+	if err == nil {
+		c.r.Body = http.NoBody // which tells refuse that nothing is left
+	}
+	return body, err
+}
+
+func (h *Handler) decodeBody(c *apiCall, ticket *turn.Ticket) ([]byte, error) {
 	limit := h.Limits.MaxBody
 	if c.r.ContentLength > limit {
 		return nil, turn.TooLarge("max_body", limit)

@@ -1,9 +1,11 @@
 package caddymodule
 
 import (
+	"io"
 	"math"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/bufpool"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
@@ -28,6 +30,23 @@ func writeJSON(w http.ResponseWriter, status int, write func(*rawjson.Writer)) {
 // writeResponse answers with a response object.
 func writeResponse(w http.ResponseWriter, response *responses.Response) {
 	writeJSON(w, http.StatusOK, func(body *rawjson.Writer) { body.Buf = response.Append(body.Buf) })
+}
+
+// refuse answers with an error, perhaps while the client is still sending. net/http
+// would then close the connection, and the client see a broken pipe instead of the
+// error, so the rest of the body is read and dropped, for a while.
+func refuse(w http.ResponseWriter, r *http.Request, err *responses.Error) {
+	const mostDropped, patience = 256 << 20, 5 * time.Second
+	control := http.NewResponseController(w)
+	if r.ProtoMajor != 1 || r.ContentLength == 0 || r.Body == http.NoBody || control.EnableFullDuplex() != nil {
+		writeError(w, err)
+		return
+	}
+	w.Header().Set("Connection", "close")
+	writeError(w, err)
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(patience)) == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, mostDropped)
+	}
 }
 
 // writeError answers with OpenAI's error body, and the headers by which clients

@@ -61,7 +61,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		if fault.Cause != nil && !fault.Logged {
 			h.gateway.Logger.Error("request failed", zap.String("request_id", c.RequestID), zap.Error(fault))
 		}
-		writeError(w, fault)
+		refuse(w, r, fault)
 		return nil
 	})
 }
@@ -100,7 +100,7 @@ func (h *Handler) passOn(w http.ResponseWriter, r *http.Request, next caddyhttp.
 		}
 		if unhandled, _ := caddyhttp.GetVar(r.Context(), "unhandled").(bool); unhandled {
 			caddyhttp.SetVar(r.Context(), "unhandled", false)
-			writeError(w, &responses.Error{
+			refuse(w, r, &responses.Error{
 				Status: http.StatusNotFound, Code: "unknown_url", Final: true,
 				Message: fmt.Sprintf("Nothing is served at this URL. This server has the Responses API: POST to %[1]s/responses, with %[1]s as a client's base URL.", baseURL(r)),
 			})

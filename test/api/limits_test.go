@@ -1,9 +1,11 @@
 package api
 
 import (
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -206,6 +208,30 @@ func TestEveryEndingGivesBackItsShare(t *testing.T) {
 	up.Queue(Reply{Text: "one two", Gate: make(chan struct{}), After: 1})
 	gw.Open(t, large).Close()
 	Eventually(t, "the departed client's share is free", func() bool { return gw.Send(t, false, large).HTTPStatus == http.StatusOK })
+}
+
+func TestClientThatSendsEverythingFirstStillGetsItsRefusal(t *testing.T) {
+	t.Parallel()
+	gw, _ := setup(t, limits("max_body 1MB"))
+	body := bytes.Repeat([]byte(" "), 32<<20)
+
+	for key, want := range map[string]int{Key(FirstUser): http.StatusRequestEntityTooLarge, "wrong": http.StatusUnauthorized} {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(gw.URL, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		request, _ := http.NewRequest(http.MethodPost, gw.URL+"/v1/responses", bytes.NewReader(body))
+		request.Header.Set("Authorization", "Bearer "+key)
+		if err := request.Write(conn); err != nil {
+			t.Fatalf("sending a request that gets a %d: %v", want, err)
+		}
+		response, err := http.ReadResponse(bufio.NewReader(conn), request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		Equal(t, "status", response.StatusCode, want)
+	}
 }
 
 func TestInflightBytesAreBounded(t *testing.T) {
