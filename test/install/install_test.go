@@ -1,6 +1,8 @@
 package install
 
 import (
+	"bytes"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -36,11 +38,22 @@ func standIns(t *testing.T) *Upstream {
 		must(t, err)
 		listener, err := net.Listen("tcp", address)
 		must(t, err)
-		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: httputil.NewSingleHostReverseProxy(to)}}
+		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: relayTo(to)}}
 		server.Start()
 		t.Cleanup(server.Close)
 	}
 	return up
+}
+
+// relayTo reads each body first. A server closes it when the reply begins, and
+// the proxy takes that for a fault if it has not yet seen the body's end.
+func relayTo(target *url.URL) http.HandlerFunc {
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	}
 }
 
 // mainJob holds a conversation in which the model searches, calls a tool and answers.
