@@ -167,7 +167,7 @@ type Function struct {
 	// Action is what to pass to [Session.Begin] when the model calls it.
 	Action string
 
-	Name, Description string
+	Description string
 
 	// Parameters is a JSON schema. It is shared and must not be changed.
 	Parameters []byte
@@ -176,7 +176,6 @@ type Function struct {
 var (
 	searchFunction = Function{
 		Action: responses.ActionSearch,
-		Name:   "web_search",
 		Description: "Search the web for recent or unfamiliar facts. Returns the title, URL and an excerpt of each page found. " +
 			citeInstruction,
 		Parameters: []byte(`{"type":"object","properties":{"query":{"type":"string",` +
@@ -184,7 +183,6 @@ var (
 	}
 	openFunction = Function{
 		Action: responses.ActionOpenPage,
-		Name:   "open_page",
 		Description: "Read the main text of a web page. Only a URL from a search result or from the user's messages can be opened. " +
 			citeInstruction,
 		Parameters: []byte(`{"type":"object","properties":{"url":{"type":"string",` +

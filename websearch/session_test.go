@@ -122,7 +122,7 @@ func TestBudget(t *testing.T) {
 func TestOpenPageIsOfferedOnlyWhenItMayBeUsed(t *testing.T) {
 	for _, test := range []struct{ openPages, cachedOnly, want bool }{{true, false, true}, {true, true, false}, {false, false, false}} {
 		session := NewService(nil, test.openPages, zap.NewNop()).NewSession(responses.SearchOptions{CachedOnly: test.cachedOnly}, 5, nil)
-		offered := slices.ContainsFunc(session.Functions(), func(f Function) bool { return f.Name == "open_page" })
+		offered := slices.ContainsFunc(session.Functions(), func(f Function) bool { return f.Action == "open_page" })
 		if offered != test.want {
 			t.Errorf("%+v: offered is %v", test, offered)
 		}

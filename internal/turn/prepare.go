@@ -130,7 +130,7 @@ func (t *Turn) offerTools() error {
 	}
 	if options != nil {
 		for _, f := range t.search.Functions() {
-			hosted = append(hosted, translate.HostedFunction{Action: f.Action, Description: f.Description, Parameters: f.Parameters})
+			hosted = append(hosted, translate.HostedFunction(f))
 		}
 	}
 	return t.prompt.Offer(hosted)
