@@ -162,8 +162,8 @@ func (h *history) addOutput(it *responses.Item, tools *toolbox) *rawjson.Error {
 }
 
 // keepOpen closes the unanswered calls that take no output any more.
-func (h *history) keepOpen(isOpen func(callID string) bool) {
-	maps.DeleteFunc(h.open, func(id string, _ *call) bool { return !isOpen(id) })
+func (h *history) keepOpen(open map[string]bool) {
+	maps.DeleteFunc(h.open, func(id string, _ *call) bool { return !open[id] })
 }
 
 // firstOpen returns the id of an unanswered call, the same one each time.

@@ -21,9 +21,9 @@ type Limits struct {
 type Context struct {
 	// Items are the stored items, which were accepted before, in consecutive lists.
 	Items [][]responses.Item
-	// IsOpen says which of their unanswered calls still await an output. It is
-	// nil if the request continues nothing.
-	IsOpen func(callID string) bool
+	// Open says, by id, which of their unanswered calls still await an output.
+	// It is nil if the request continues nothing.
+	Open map[string]bool
 	// Storing says that the response will be stored.
 	Storing bool
 }
@@ -68,16 +68,16 @@ func NewPrompt(q *responses.Request, context Context, options Options) (*Prompt,
 	if err := p.addStored(context.Items); err != nil {
 		return nil, err
 	}
-	if context.IsOpen != nil {
-		p.history.keepOpen(context.IsOpen)
+	if context.Open != nil {
+		p.history.keepOpen(context.Open)
 	}
-	p.history.refuseOrphans = context.IsOpen != nil || context.Storing
+	p.history.refuseOrphans = context.Open != nil || context.Storing
 	for i := range q.Input {
 		if err := p.addInput(&q.Input[i], i); err != nil {
 			return nil, err
 		}
 	}
-	if id := p.history.firstOpen(); id != "" && context.IsOpen != nil && !q.WarmUp {
+	if id := p.history.firstOpen(); id != "" && context.Open != nil && !q.WarmUp {
 		return nil, responses.Invalid("input", "missing_tool_output", "no output was given for the call %.64q", id)
 	}
 	if p.compact = q.AsksForCompaction(); p.compact {

@@ -57,8 +57,11 @@ func (t *Turn) loadPrevious(ctx context.Context) (before translate.Context, err 
 	case !strings.EqualFold(t.parent.Model(), q.Model) && !q.AsksForCompaction():
 		return before, responses.Invalid("model", "model_mismatch", "the previous response was made by %q, and can be continued only by it", t.parent.Model())
 	}
-	open := setOf(t.parent.OpenCalls())
-	return translate.Context{Items: t.parent.History(), IsOpen: func(id string) bool { return open[id] }}, nil
+	open := map[string]bool{}
+	for _, id := range t.parent.OpenCalls() {
+		open[id] = true
+	}
+	return translate.Context{Items: t.parent.History(), Open: open}, nil
 }
 
 func (t *Turn) loadConversation(ctx context.Context) (before translate.Context, err error) {
@@ -74,7 +77,7 @@ func (t *Turn) loadConversation(ctx context.Context) (before translate.Context, 
 			open[items[i].CallID] = items[i].Status != responses.Incomplete
 		}
 	}
-	return translate.Context{Items: [][]responses.Item{items}, IsOpen: func(id string) bool { return open[id] }}, nil
+	return translate.Context{Items: [][]responses.Item{items}, Open: open}, nil
 }
 
 // ResolveReferences puts the stored item in place of each item_reference in the
@@ -194,12 +197,4 @@ func StoreError(err error) *responses.Error {
 		}
 	}
 	return responses.AsError(err)
-}
-
-func setOf(values []string) map[string]bool {
-	set := make(map[string]bool, len(values))
-	for _, value := range values {
-		set[value] = true
-	}
-	return set
 }
