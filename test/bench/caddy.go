@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -12,27 +11,8 @@ import (
 	"path/filepath"
 	"regexp"
 
-	caddycmd "github.com/caddyserver/caddy/v2/cmd"
-	_ "github.com/caddyserver/caddy/v2/modules/standard"
-
-	_ "github.com/caddyresponsesgateway/caddy-responses-gateway"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
 )
-
-const childVariable = "RESPONSES_GATEWAY_BENCH_CHILD"
-
-// caddyIfChild makes this binary the Caddy under test.
-func caddyIfChild() {
-	if os.Getenv(childVariable) == "" {
-		return
-	}
-	go func() {
-		// The parent holds standard input open, so this ends only if it died.
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		os.Exit(1)
-	}()
-	caddycmd.Main()
-	os.Exit(0)
-}
 
 // caddy is a server in a child process.
 type caddy struct {
@@ -102,7 +82,7 @@ func (c *caddy) spawn(core int, socket *os.File) error {
 	defer log.Close()
 	cmd := exec.Command(self, "run", "--config", "Caddyfile")
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = c.dir, log, []*os.File{socket}
-	cmd.Env = []string{childVariable + "=1", "HOME=" + c.dir, "SSL_CERT_FILE=identity.pem"}
+	cmd.Env = []string{harness.ChildVariable + "=1", "HOME=" + c.dir, "SSL_CERT_FILE=identity.pem"}
 	if _, err := cmd.StdinPipe(); err != nil {
 		return err
 	}

@@ -30,6 +30,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
 )
 
 type options struct {
@@ -46,7 +48,7 @@ type options struct {
 }
 
 func main() {
-	caddyIfChild()
+	harness.CaddyIfChild()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()

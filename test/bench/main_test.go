@@ -10,10 +10,12 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/test/harness"
 )
 
 func TestMain(m *testing.M) {
-	caddyIfChild()
+	harness.CaddyIfChild()
 	os.Exit(m.Run())
 }
 

@@ -14,7 +14,8 @@ import (
 	_ "github.com/caddyresponsesgateway/caddy-responses-gateway" // with the module under test
 )
 
-const childVariable = "RESPONSES_GATEWAY_TEST_CHILD"
+// ChildVariable is the environment variable that makes [CaddyIfChild] run Caddy.
+const ChildVariable = "RESPONSES_GATEWAY_TEST_CHILD"
 
 // Main is a test package's TestMain.
 func Main(m *testing.M) {
@@ -22,11 +23,11 @@ func Main(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// CaddyIfChild runs Caddy and exits, if this package started the process. The
+// CaddyIfChild runs Caddy and exits, if [ChildVariable] is set. The
 // test binary stands in for Caddy so that tests need no second build and the
 // race detector covers the server too.
 func CaddyIfChild() {
-	if os.Getenv(childVariable) == "" {
+	if os.Getenv(ChildVariable) == "" {
 		return
 	}
 	go func() {
@@ -67,7 +68,7 @@ func command(ctx context.Context, t testing.TB, home string, args ...string) *ex
 	cmd := exec.CommandContext(ctx, self, args...)
 	cmd.Dir = home
 	cmd.Env = []string{
-		childVariable + "=1",
+		ChildVariable + "=1",
 		"HOME=" + home,
 		"XDG_DATA_HOME=" + filepath.Join(home, "data"),
 		"XDG_CONFIG_HOME=" + filepath.Join(home, "config"),
