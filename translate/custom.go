@@ -89,9 +89,7 @@ func (u *inputUnwrapper) finish() (rest rawjson.Text, ok bool) {
 		after := bytes.TrimSpace(u.held)
 		return nil, u.closed && (len(after) == 0 || rawjson.IsObject(append([]byte(`{"":0`), after...)))
 	}
-	document := bytes.Clone(u.held)
-	rawjson.MendSurrogates(document)
-	r := rawjson.NewReader(document)
+	r := rawjson.NewMendingReader(bytes.Clone(u.held))
 	members, texts := 0, 0
 	var named rawjson.Text
 	r.Object(func(key []byte) {

@@ -51,8 +51,7 @@ func typedPayload(callType responses.ItemType, arguments []byte) rawjson.Value {
 	if !rawjson.IsObject(arguments) {
 		return rawjson.Value(emptyObject) // the client tells the model what is missing
 	}
-	rawjson.MendSurrogates(arguments)
-	return rawjson.NewReader(arguments).Value()
+	return rawjson.NewMendingReader(arguments).Value()
 }
 
 func reshape[T any](arguments []byte, complete func(*T) bool) rawjson.Value {

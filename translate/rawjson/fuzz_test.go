@@ -29,7 +29,9 @@ func FuzzText(f *testing.F) {
 			return
 		}
 		text := Text(bytes.Clone(inside))
-		MendSurrogates(text)
+		if !text.check(true) {
+			t.Fatalf("%q is refused", inside)
+		}
 		if mended, _ := unescape(text); mended != want || text.String() != want {
 			t.Fatalf("%q is mended to %q and decoded to %q, want %q", inside, text, text.String(), want)
 		}
@@ -123,6 +125,8 @@ func FuzzReader(f *testing.F) {
 	for _, seed := range []string{
 		``, `null`, `{"a":[1,-2.5e3,true,null,"b\n"],"c":{}}`, "{\r\n \"a\" : [ 1 ]\n}\n", `{"a":1,}`, `[1,]`, `[01]`, `{"a":nul}`,
 		`{} {}`, `{}}`, `{"a":"\u12"}`, "{\"a\tb\":1}", `{"\x":1}`, `[1.]`, `[-]`, `{"a"`, `{}"`, `{}-`, `{}t`,
+		`[}`, `{]`, `]`, `[,1]`, `[1 2]`, `[1:2]`, `{1:2}`, `{"a":}`, `{"a","b"}`, `{"a"::1}`, `{,}`, `[[],]`, `[1e]`, `[-01]`, `"\"`, `"\\"`,
+		strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth), strings.Repeat("[", maxDepth+1) + strings.Repeat("]", maxDepth+1),
 	} {
 		f.Add([]byte(seed))
 	}

@@ -5,25 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/go-faster/jx"
-)
-
-// Kind is the type of a JSON value.
-type Kind = jx.Type
-
-// The kinds that a caller tells apart.
-const (
-	String = jx.String
-	Number = jx.Number
-	Bool   = jx.Bool
-	Array  = jx.Array
-	Object = jx.Object
+	"github.com/mailru/easyjson/jlexer"
 )
 
 // Error says what is wrong with a document, and where.
@@ -59,11 +47,9 @@ type Reader struct {
 	// Reserve, if set, is told of every thousand elements. Its error ends the reading.
 	Reserve func(elements int) error
 
-	decoder  jx.Decoder
-	source   []byte
+	tokens
 	elements int
 	fault    *Error // the first wrong value; reading goes on
-	broken   error  // reading cannot go on
 	refused  error  // from Reserve
 }
 
@@ -74,26 +60,33 @@ func NewReader(data []byte) *Reader {
 	return r
 }
 
+// NewMendingReader returns a reader that overwrites each unpaired surrogate escape
+// in data with U+FFFD. JavaScript makes them by cutting a string inside an emoji,
+// and Rust and Python peers refuse the whole document.
+func NewMendingReader(data []byte) *Reader {
+	r := NewReader(data)
+	r.mend = true
+	return r
+}
+
 // Reset starts on a new document.
 func (r *Reader) Reset(data []byte) {
-	r.decoder.ResetBytes(data)
-	r.source, r.elements, r.fault, r.broken, r.refused = data, 0, nil, nil, nil
+	r.lexer, r.kind, r.depth = jlexer.Lexer{Data: data}, unread, 0
+	r.elements, r.fault, r.refused = 0, nil, nil
 }
 
 // Finish checks that the document has ended. Its error is an *[Error], or Reserve's.
 func (r *Reader) Finish() error {
-	if r.broken == nil && r.decoder.Skip() != io.EOF { //nolint:errorlint // a wrapped EOF is a value cut short
-		r.broken = io.ErrUnexpectedEOF
-	}
+	r.lexer.Consumed()
 	switch {
 	case r.refused != nil:
 		return r.refused
-	case errors.Is(r.broken, errTooMany):
+	case errors.Is(r.lexer.Error(), errTooMany):
 		r.fault.Code, r.fault.Message = "array_above_max_length", fmt.Sprintf("the body has more than %d array elements", r.MaxElements)
-	case r.broken != nil:
+	case !r.lexer.Ok():
 		// The standard library words syntax errors better, and says where they are.
 		r.fault = &Error{Code: "invalid_json", Message: "the body is not valid JSON"}
-		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(r.source, new(struct{}))); ok {
+		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(r.lexer.Data, new(struct{}))); ok {
 			r.fault.Message += fmt.Sprintf(": %v at byte %d", syntax, syntax.Offset)
 		}
 	case r.fault == nil:
@@ -116,22 +109,13 @@ func (r *Reader) Require(field string, present bool) {
 	}
 }
 
-// Kind is the type of the next value.
-func (r *Reader) Kind() Kind { return r.decoder.Next() }
-
 // Skip passes over the next value.
-func (r *Reader) Skip() { r.check(r.decoder.Skip()) }
+func (r *Reader) Skip() { r.span() }
 
 // Mismatch skips the next value and reports that it should have been wanted.
 func (r *Reader) Mismatch(wanted string) {
 	r.Fail("", "invalid_type", "expected %s, got %s", wanted, r.Kind())
 	r.Skip()
-}
-
-func (r *Reader) check(err error) {
-	if r.broken == nil {
-		r.broken = err
-	}
 }
 
 func (r *Reader) expect(kind Kind, wanted string) bool {
@@ -148,28 +132,28 @@ func (r *Reader) Object(member func(key []byte)) {
 	if !r.expect(Object, "an object") {
 		return
 	}
-	r.check(r.decoder.ObjBytes(func(_ *jx.Decoder, key []byte) error {
-		if r.Kind() == jx.Null {
-			return r.decoder.Null()
+	for r.enter(); r.more('}'); r.next() {
+		key := r.key().Decode()
+		if kind := r.Kind(); kind == Null || kind == Invalid {
+			r.Skip()
+			continue
 		}
 		before := r.fault
-		member(key)
-		if r.fault != before {
+		if member(key); r.fault != before {
 			r.fault.within(string(key))
 		}
-		return r.broken
-	}))
+	}
 }
 
 // Members calls member with each member of an object, null or not, as it stands.
 func (r *Reader) Members(member func(key string, value Value)) {
-	if r.expect(Object, "an object") {
-		r.check(r.decoder.Obj(func(_ *jx.Decoder, key string) error {
-			if value := r.Value(); r.broken == nil {
-				member(key, value)
-			}
-			return r.broken
-		}))
+	if !r.expect(Object, "an object") {
+		return
+	}
+	for r.enter(); r.more('}'); r.next() {
+		if key, value := r.key(), r.Value(); value != nil {
+			member(key.String(), value)
+		}
 	}
 }
 
@@ -178,27 +162,29 @@ func (r *Reader) Array(element func()) {
 	if !r.expect(Array, "an array") {
 		return
 	}
-	index := -1
-	r.check(r.decoder.Arr(func(*jx.Decoder) error {
-		if r.fault != nil {
-			return r.decoder.Skip()
+	index := 0
+	for r.enter(); r.more(']'); r.next() {
+		if r.fault != nil || !r.admit() {
+			r.Skip()
+			continue
 		}
-		if r.elements++; r.MaxElements > 0 && r.elements > r.MaxElements {
-			r.fault, r.broken = new(Error), errTooMany
-			return r.broken
-		}
-		if r.elements%1000 == 0 && r.Reserve != nil {
-			if r.refused = r.Reserve(r.elements); r.refused != nil {
-				r.broken = r.refused
-				return r.broken
-			}
-		}
-		index++
 		if element(); r.fault != nil {
 			r.fault.within("[" + strconv.Itoa(index) + "]")
 		}
-		return r.broken
-	}))
+		index++
+	}
+}
+
+// admit counts an element, and ends the reading if there is no room for it.
+func (r *Reader) admit() bool {
+	if r.elements++; r.MaxElements > 0 && r.elements > r.MaxElements {
+		r.fault = new(Error)
+		r.lexer.AddError(errTooMany)
+	} else if r.elements%1000 == 0 && r.Reserve != nil {
+		r.refused = r.Reserve(r.elements)
+		r.lexer.AddError(r.refused)
+	}
+	return r.lexer.Ok()
 }
 
 // ReadArray decodes an array whose elements decode in place.
@@ -217,39 +203,27 @@ func AppendArray[T any](elements []T, r *Reader, read func(*T, *Reader)) []T {
 	return elements
 }
 
-// span reads the next value, whose white space [Reader.Kind] has stepped over.
-func (r *Reader) span() []byte {
-	raw, err := r.decoder.Raw()
-	r.check(err)
-	return raw[:len(raw):len(raw)]
-}
-
 // Text reads a string without unescaping it.
 func (r *Reader) Text() Text {
 	if !r.expect(String, "a string") {
 		return nil
 	}
-	quoted := r.span()
-	if quoted == nil {
-		return nil
-	}
-	end := len(quoted) - 1
-	return quoted[1:end:end]
+	return r.text()
 }
 
 // String reads a string into memory of its own.
 func (r *Reader) String() string { return r.Text().String() }
 
-// Value reads any value. Line breaks in it would split a server-sent event, so
-// a value that has them is compacted.
-func (r *Reader) Value() Value {
-	r.Kind()
-	raw := r.span()
-	if bytes.IndexByte(raw, '\n') < 0 && bytes.IndexByte(raw, '\r') < 0 {
-		return raw
+// Value reads any value.
+func (r *Reader) Value() Value { return oneLine(r.span()) }
+
+// oneLine compacts a value that has line breaks, which would split a server-sent event.
+func oneLine(checked []byte) Value {
+	if bytes.IndexByte(checked, '\n') < 0 && bytes.IndexByte(checked, '\r') < 0 {
+		return checked
 	}
 	var compact bytes.Buffer
-	r.check(json.Compact(&compact, raw))
+	_ = json.Compact(&compact, checked)
 	return compact.Bytes()
 }
 
@@ -289,28 +263,32 @@ func (r *Reader) Int(low int64) int64 {
 	return int64(n)
 }
 
-// Mark is a place in a document, just before a value.
+// Mark is a place in a document, just before an object.
 type Mark struct {
-	decoder jx.Decoder
-	fault   *Error
+	start int // or -1, if something else came
+	fault *Error
 }
 
-// Mark remembers the place of the next value, for decoders that learn what it is
+// Mark remembers the place of the next object, for decoders that learn what it is
 // only from a "type" member that may come last.
-func (r *Reader) Mark() Mark { return Mark{r.decoder, r.fault} }
+func (r *Reader) Mark() Mark {
+	if r.Kind() != Object {
+		return Mark{-1, r.fault}
+	}
+	return Mark{r.lexer.GetPos() - 1, r.fault}
+}
 
-// Reread returns the value after mark as it stands.
-func (r *Reader) Reread(mark Mark) Value {
-	if r.broken != nil {
+// Marked returns the object that has just been read from mark, as it stands.
+func (r *Reader) Marked(mark Mark) Value {
+	if mark.start < 0 {
 		return nil
 	}
-	r.decoder = mark.decoder
-	return r.Value()
+	return oneLine(r.since(mark.start))
 }
 
 // Forgive forgets the wrong values seen since mark.
 func (r *Reader) Forgive(mark Mark) {
-	if r.broken == nil {
+	if r.lexer.Ok() {
 		r.fault = mark.fault
 	}
 }
@@ -318,12 +296,17 @@ func (r *Reader) Forgive(mark Mark) {
 // Keys yields the names of an object's members that are not null. A member's value
 // is read only if the loop goes on past it.
 func (v Value) Keys(yield func(key []byte) bool) {
-	decoder := jx.DecodeBytes(v)
-	members, err := decoder.ObjIter()
-	for err == nil && members.Next() && (decoder.Next() == jx.Null || yield(members.Key())) {
-		err = decoder.Skip()
+	t := tokens{lexer: jlexer.Lexer{Data: v}}
+	if t.Kind() != Object {
+		return
+	}
+	for t.enter(); t.more('}'); t.next() {
+		if key := t.key().Decode(); t.Kind() != Null && !yield(key) {
+			return
+		}
+		t.span()
 	}
 }
 
 // IsObject reports whether data is one JSON object.
-func IsObject(data []byte) bool { return jx.Raw(data).Type() == Object && jx.Valid(data) }
+func IsObject(data []byte) bool { return jx.Raw(data).Type() == jx.Object && jx.Valid(data) }

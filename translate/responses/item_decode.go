@@ -124,7 +124,7 @@ func (it *Item) validate(r *rawjson.Reader, mark rawjson.Mark) {
 
 // keepRaw finishes the rarer items, whose members are not all decoded.
 func (it *Item) keepRaw(r *rawjson.Reader, mark rawjson.Mark) {
-	it.raw = r.Reread(mark)
+	it.raw = r.Marked(mark)
 	switch it.Type {
 	case ApplyPatchCall, ShellCall, LocalShellCall, LocalShellCallOutput:
 		it.CallID = cmp.Or(it.CallID, it.ID)

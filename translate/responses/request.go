@@ -85,8 +85,7 @@ func NewBodyReader(body []byte, maxElements int) (*rawjson.Reader, error) {
 		}
 		return nil, Invalid("", "invalid_json", "the body is not UTF-8, from byte %d", valid)
 	}
-	rawjson.MendSurrogates(body)
-	r := rawjson.NewReader(body)
+	r := rawjson.NewMendingReader(body)
 	r.MaxElements = maxElements
 	return r, nil
 }

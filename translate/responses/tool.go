@@ -121,7 +121,7 @@ func (t *Tool) readAt(r *rawjson.Reader, inNamespace bool) {
 		}
 	}
 	if t.Type != FunctionTool && t.Type != NamespaceTool {
-		t.raw = r.Reread(mark)
+		t.raw = r.Marked(mark)
 	}
 }
 

@@ -1,0 +1,70 @@
+package rawjson
+
+import (
+	"bytes"
+	"encoding/binary"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// check reports whether t may stand inside a JSON string. With mend, it overwrites
+// each unpaired surrogate escape with U+FFFD. Quotes are the lexer's business.
+func (t Text) check(mend bool) bool {
+	for at := t.nextSuspect(0); at < len(t); at = t.nextSuspect(at) {
+		if t[at] < ' ' {
+			return false
+		}
+		if !startsEscape(t, at) {
+			at++
+			continue
+		}
+		unit, size := codeUnit(t[at:]), unitSize
+		if unit < 0 {
+			return false
+		}
+		if mend && utf16.IsSurrogate(unit) {
+			if unit, size = t[at:].FirstRune(); unit == utf8.RuneError {
+				copy(t[at:], `\ufffd`)
+			}
+		}
+		at += size
+	}
+	return true
+}
+
+// suspects is not zero for two bytes that begin with a control character, or are
+// a backslash and anything but a one-letter escape.
+var suspects = func() (table [1 << 16]byte) {
+	for pair := range table {
+		first, second := byte(pair), byte(pair>>8)
+		if first < ' ' || first == '\\' && strings.IndexByte(`"\/bfnrt`, second) < 0 {
+			table[pair] = 1
+		}
+	}
+	return table
+}()
+
+// nextSuspect returns the place of the first suspect pair from at on, or len(t).
+// Code and prose have an escape every few words, and a branch on each would cost
+// more than all the rest of decoding.
+func (t Text) nextSuspect(at int) int {
+	pair := func(b []byte) byte { return suspects[binary.LittleEndian.Uint16(b)] }
+	b := t[at:]
+	for len(b) > 8 && pair(b)|pair(b[1:])|pair(b[2:])|pair(b[3:])|pair(b[4:])|pair(b[5:])|pair(b[6:])|pair(b[7:]) == 0 {
+		b = b[8:]
+	}
+	for len(b) > 1 && pair(b) == 0 {
+		b = b[1:]
+	}
+	if len(b) == 1 && b[0] >= ' ' && b[0] != '\\' {
+		return len(t)
+	}
+	return len(t) - len(b)
+}
+
+// startsEscape reports whether the backslash at b[i] begins an escape, rather
+// than being the second half of one.
+func startsEscape(b []byte, i int) bool {
+	return (i-len(bytes.TrimRight(b[:i], `\`)))%2 == 0
+}
