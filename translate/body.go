@@ -20,8 +20,8 @@ type Target struct {
 
 var trueValue = rawjson.Value("true")
 
-// AppendBody appends the chat request for target to dst.
-func (p *Prompt) AppendBody(dst []byte, target Target) []byte {
+// WriteBody writes the chat request for target.
+func (p *Prompt) WriteBody(w *rawjson.Writer, target Target) {
 	d := target.Dialect
 	body := chat.Request{Fields: make([]chat.Field, 0, 12)}
 	body.Set("model", new(rawjson.Writer).String(target.Model).Buf)
@@ -52,7 +52,7 @@ func (p *Prompt) AppendBody(dst []byte, target Target) []byte {
 	for _, name := range d.Remove {
 		body.Remove(name)
 	}
-	return body.Append(slices.Grow(dst, p.length))
+	body.Write(w)
 }
 
 func (p *Prompt) setSampling(body *chat.Request, d *dialect.Dialect) {

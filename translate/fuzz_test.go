@@ -15,6 +15,7 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
@@ -68,11 +69,15 @@ func FuzzChatBody(f *testing.F) {
 			return
 		}
 		for _, target := range targets {
-			body := prompt.AppendBody(nil, target)
+			var whole rawjson.Writer
+			prompt.WriteBody(&whole, target)
+			body := whole.Buf
 			if err := checkChatBody(body); err != nil {
 				t.Fatalf("%s: %v\n%s\n%s", target.Dialect.Name, err, request, body)
 			}
-			if again := prompt.AppendBody(nil, target); !bytes.Equal(again, body) {
+			var rope rawjson.Rope
+			prompt.WriteBody(rope.Writer(), target)
+			if again := bytes.Join(rope.Pieces(), nil); !bytes.Equal(again, body) {
 				t.Fatalf("%s: a second attempt differs\n%s\n%s", target.Dialect.Name, body, again)
 			}
 		}

@@ -117,20 +117,15 @@ func (l *messageList) chatCalls(e *entry, calls []*call) []chat.Call {
 	if len(calls) == 0 {
 		return nil
 	}
-	extras := map[string]rawjson.Value{}
-	for _, s := range e.states {
-		for i := range s.calls {
-			if c := &s.calls[i]; c.extra != nil && s.origin == l.Origin {
-				extras[c.id] = c.extra
-			}
-		}
-	}
+	extras := l.extras(e)
 	l.calls = slices.Grow(l.calls[:0], len(calls))
 	written, uses := l.calls[:len(calls)], map[string]int{}
 	for i, c := range calls {
 		id := c.id
-		if uses[id]++; uses[id] > 1 {
-			id += "_" + strconv.Itoa(uses[id])
+		if len(calls) > 1 {
+			if uses[id]++; uses[id] > 1 {
+				id += "_" + strconv.Itoa(uses[id])
+			}
 		}
 		written[i] = chat.Call{ID: l.callID(id), Name: l.tools.nameOf(c.tool), Arguments: c.arguments, Extra: extras[c.id]}
 	}
@@ -138,6 +133,21 @@ func (l *messageList) chatCalls(e *entry, calls []*call) []chat.Call {
 		written[0].Extra = rawjson.Value(l.Dialect.SignatureFiller)
 	}
 	return written
+}
+
+// extras returns what this upstream attached to a turn's calls, by their ids.
+func (l *messageList) extras(e *entry) (extras map[string]rawjson.Value) {
+	for _, s := range e.states {
+		for i := range s.calls {
+			if c := &s.calls[i]; c.extra != nil && s.origin == l.Origin {
+				if extras == nil {
+					extras = map[string]rawjson.Value{}
+				}
+				extras[c.id] = c.extra
+			}
+		}
+	}
+	return extras
 }
 
 func (l *messageList) callID(id string) string {

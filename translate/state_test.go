@@ -10,6 +10,7 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/seal"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
@@ -37,7 +38,9 @@ func TestSealedStateOfVersion1StillOpensWhole(t *testing.T) {
 	must(err)
 
 	var body struct{ Messages []json.RawMessage }
-	must(json.Unmarshal(prompt.AppendBody(nil, translate.Target{Model: "model", Dialect: generic, Origin: "upstream.example/v1 model"}), &body))
+	var written rawjson.Writer
+	prompt.WriteBody(&written, translate.Target{Model: "model", Dialect: generic, Origin: "upstream.example/v1 model"})
+	must(json.Unmarshal(written.Buf, &body))
 	want := []string{
 		`The user wants tide times."}`,
 		`{"role":"user","content":"When is high tide?"}`,

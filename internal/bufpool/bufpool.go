@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// maxKept lets a rare huge buffer go, rather than stay in use for small events.
-const maxKept = 32 << 20
+// MaxKept lets a rare huge buffer go, rather than stay in use for small events.
+const MaxKept = 32 << 20
 
 // Pool holds buffers of one purpose, so that their sizes are alike. The zero
 // value is ready to use.
@@ -26,7 +26,7 @@ func (p *Pool) Get() *Buffer {
 
 // Put recycles b.
 func (p *Pool) Put(b *Buffer) {
-	if cap(b.Bytes) <= maxKept {
+	if cap(b.Bytes) <= MaxKept {
 		b.Bytes = b.Bytes[:0]
 		p.pool.Put(b)
 	}
@@ -51,7 +51,7 @@ func sizeClass(size int) (rounded, class int) {
 // GetSized returns an empty buffer with room for size bytes and little more. It
 // suits buffers that are held for long, whose sizes vary widely.
 func GetSized(size int) *Buffer {
-	if size > maxKept {
+	if size > MaxKept {
 		return &Buffer{make([]byte, 0, size)}
 	}
 	rounded, class := sizeClass(size)
@@ -63,7 +63,7 @@ func GetSized(size int) *Buffer {
 
 // PutSized recycles a buffer from [GetSized].
 func PutSized(b *Buffer) {
-	if rounded, class := sizeClass(cap(b.Bytes)); rounded == cap(b.Bytes) && rounded <= maxKept {
+	if rounded, class := sizeClass(cap(b.Bytes)); rounded == cap(b.Bytes) && rounded <= MaxKept {
 		b.Bytes = b.Bytes[:0]
 		sized[class].Put(b)
 	}

@@ -4,7 +4,7 @@ import "testing"
 
 func TestSizeClassesFitAndAreDistinct(t *testing.T) {
 	sizes := map[int]int{}
-	for size := 0; size <= maxKept; size += 1 + size/100 {
+	for size := 0; size <= MaxKept; size += 1 + size/100 {
 		rounded, class := sizeClass(size)
 		if rounded < size || rounded > max(smallestSize, size+size/4) {
 			t.Fatalf("%d is rounded to %d", size, rounded)

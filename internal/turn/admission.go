@@ -117,6 +117,9 @@ func (t *Ticket) Grow(body []byte, capacity int) []byte {
 	return grown
 }
 
+// forfeitBody leaves the body to the collector, since someone else may yet read it.
+func (t *Ticket) forfeitBody() { t.body = nil }
+
 // recycle lets go of the body and of every span of it in the request.
 func (t *Ticket) recycle() {
 	if t.request != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/upstream"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/chat"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
@@ -44,7 +45,7 @@ func targetOf(t *upstream.Target) translate.Target {
 	return translate.Target{Model: t.Model, Dialect: t.Dialect, Origin: t.Origin()}
 }
 
-func (x *exchange) Request(dst []byte, target *upstream.Target, header http.Header) (body []byte, streams bool) {
+func (x *exchange) Request(body *rawjson.Writer, target *upstream.Target, header http.Header) (streams bool) {
 	t := x.turn
 	if t.summary.beginAttempt(target); x.round != nil {
 		x.round.Discard()
@@ -52,8 +53,11 @@ func (x *exchange) Request(dst []byte, target *upstream.Target, header http.Head
 	header["X-Request-Id"] = []string{t.caller.RequestID}
 	header["X-Conversation-Id"] = []string{t.affinity}
 	propagation.TraceContext{}.Inject(x.ctx, propagation.HeaderCarrier(header))
-	return t.prompt.AppendBody(dst, targetOf(target)), t.request.Stream || target.Dialect.AlwaysStream
+	t.prompt.WriteBody(body, targetOf(target))
+	return t.request.Stream || target.Dialect.AlwaysStream
 }
+
+func (x *exchange) Forfeit() { x.turn.ticket.forfeitBody() }
 
 func (x *exchange) Read(target *upstream.Target, reply *upstream.Reply) error {
 	t := x.turn

@@ -11,10 +11,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"sync/atomic"
+	"slices"
 	"time"
 
-	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/bufpool"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
 )
 
@@ -26,10 +25,7 @@ const (
 	maxErrorBody = 64 << 10
 )
 
-var (
-	errSilent = errors.New("no event within the time allowed")
-	bodies    bufpool.Pool
-)
+var errSilent = errors.New("no event within the time allowed")
 
 // attempt sends one request, and has x read the reply.
 func attempt(ctx context.Context, t *Target, key string, hasFallback bool, x Exchange) error {
@@ -40,9 +36,8 @@ func attempt(ctx context.Context, t *Target, key string, hasFallback bool, x Exc
 	reply := &Reply{target: t, x: x, ctx: callCtx, cancel: cancel}
 	defer reply.close()
 
-	header, body := make(http.Header), &requestBody{buffer: bodies.Get()}
-	var streams bool
-	body.buffer.Bytes, streams = x.Request(body.buffer.Bytes, t, header)
+	header, body := make(http.Header), newRequestBody()
+	streams := x.Request(body.rope.Writer(), t, header)
 	wait := t.Upstream.IdleTimeout
 	if hasFallback && streams {
 		wait = min(wait, firstEventWait)
@@ -52,7 +47,11 @@ func attempt(ctx context.Context, t *Target, key string, hasFallback bool, x Exc
 	reply.silence = time.AfterFunc(math.MaxInt64, reply.expire)
 	reply.silence.Reset(wait) // only now can expire find the timer
 
-	if err := reply.send(key, header, body); err != nil {
+	err := reply.send(key, header, body)
+	if !body.recycle() {
+		x.Forfeit()
+	}
+	if err != nil {
 		return err
 	}
 	return x.Read(t, reply)
@@ -66,15 +65,13 @@ func (r *Reply) send(key string, header http.Header, body *requestBody) error {
 	t, u := r.target, r.target.Upstream
 	if t.Dialect.TruncationCheck {
 		var fault *Fault
-		if r.window, fault = checkOllama(r.ctx, t.sender(key), u.chatURL, t.Model, body.buffer.Bytes); fault != nil {
+		if r.window, fault = checkOllama(r.ctx, t.sender(key), u.chatURL, t.Model, slices.Concat(body.rope.Pieces()...)); fault != nil {
 			return fault
 		}
 	}
 	ctx := httptrace.WithClientTrace(r.ctx, &httptrace.ClientTrace{WroteRequest: body.wrote})
-	request := (&http.Request{
-		Method: http.MethodPost, URL: u.chatURL, Header: header,
-		Body: io.NopCloser(body.open()), ContentLength: int64(len(body.buffer.Bytes)),
-	}).WithContext(ctx)
+	request := (&http.Request{Method: http.MethodPost, URL: u.chatURL, Header: header}).WithContext(ctx)
+	request.Body, request.ContentLength = body.open()
 	u.addHeaders(request, t.Dialect, key)
 	// Servers close idle connections after a few seconds. This entry, which is not
 	// sent, lets net/http try again when it has picked one that was closing.
@@ -84,7 +81,6 @@ func (r *Reply) send(key string, header http.Header, body *requestBody) error {
 	if err != nil {
 		return broken(r.ctx, err)
 	}
-	body.recycle()
 	r.body, r.header = response.Body, response.Header
 	if response.StatusCode/100 != 2 {
 		text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
@@ -106,43 +102,6 @@ func (t *Target) sender(key string) sendFunc {
 		t.Upstream.addHeaders(request, t.Dialect, key)
 		return t.Upstream.Transport.RoundTrip(request)
 	}
-}
-
-// requestBody is a pooled body. The transport may still be sending it when the
-// reply comes, so it is recycled only if every send has ended.
-type requestBody struct {
-	buffer  *bufpool.Buffer
-	readers []*bytes.Reader
-	sent    atomic.Int32
-}
-
-func (b *requestBody) open() *bytes.Reader {
-	b.readers = append(b.readers, bytes.NewReader(b.buffer.Bytes))
-	return b.readers[len(b.readers)-1]
-}
-
-// reopen is for another try. If one idle connection was dead, so may the rest be,
-// and net/http would go through them all. They are closed, or a server that fails
-// on this very request would run it once on each.
-func (b *requestBody) reopen(transport Transport) (io.ReadCloser, error) {
-	const maxSends = 3
-	if len(b.readers) == maxSends {
-		return nil, errors.New("the request has been sent too often")
-	}
-	transport.CloseIdleConnections()
-	return io.NopCloser(b.open()), nil
-}
-
-func (b *requestBody) wrote(httptrace.WroteRequestInfo) { b.sent.Add(1) }
-
-func (b *requestBody) recycle() {
-	if int(b.sent.Load()) == len(b.readers) {
-		for _, reader := range b.readers {
-			reader.Reset(nil) // the request lives as long as the stream
-		}
-		bodies.Put(b.buffer)
-	}
-	b.buffer = nil
 }
 
 // broken describes a failure of the connection. Only errors that cannot quote the

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
 
@@ -22,8 +23,11 @@ const (
 // Exchange is the caller's side of one round. Its methods are called on the
 // caller's goroutine.
 type Exchange interface {
-	// Request appends the body for a target to dst, and may add to header.
-	Request(dst []byte, t *Target, header http.Header) (body []byte, streams bool)
+	// Request writes the body for a target, and may add to header. Long spans are
+	// not copied, and must stay as they are until Read or the end of the call.
+	Request(body *rawjson.Writer, t *Target, header http.Header) (streams bool)
+	// Forfeit says that those spans may be read for longer, and must never be reused.
+	Forfeit()
 	// Read consumes a reply. A *[Fault] from it may lead to another attempt.
 	Read(t *Target, reply *Reply) error
 	// Movable reports whether the client has seen nothing of the round yet.

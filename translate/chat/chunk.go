@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -34,6 +35,9 @@ type Chunk struct {
 	Usage    *Usage
 
 	reader rawjson.Reader
+	// envelope is the members that began the last chunk and told us nothing, with
+	// the comma after them. It is half of a chunk, and most streams only repeat it.
+	envelope []byte
 }
 
 // CallDelta is a fragment of a tool call. Any of it may be missing.
@@ -48,15 +52,41 @@ type CallDelta struct {
 
 // Decode replaces the chunk with data. Only broken JSON is an error.
 func (c *Chunk) Decode(data []byte) error {
-	*c = Chunk{Details: c.Details[:0], Calls: c.Calls[:0], reader: rawjson.Reader{Lenient: true, MaxElements: maxElements}}
+	*c = Chunk{Details: c.Details[:0], Calls: c.Calls[:0], envelope: c.envelope}
 	r := &c.reader
-	r.Reset(data)
-	if r.Kind() == rawjson.Array { // Gemini wraps its errors in one
+	r.Lenient, r.MaxElements = true, maxElements
+	rest, _ := bytes.CutPrefix(data, c.envelope)
+	switch r.Reset(rest); {
+	case len(rest) < len(data):
+		r.ResumeObject(c.readMember)
+	case r.Kind() == rawjson.Array: // Gemini wraps its errors in one
 		r.Array(func() { r.Object(c.readMember) })
-	} else {
-		r.Object(c.readMember)
+	default:
+		c.readWithEnvelope(data)
 	}
 	return r.Finish()
+}
+
+func (c *Chunk) readWithEnvelope(data []byte) {
+	const longestEnvelope = 512
+	end, inEnvelope := 0, true
+	c.reader.Object(func(key []byte) {
+		c.readMember(key)
+		if inEnvelope = inEnvelope && isEnvelopeMember(key) && !c.Failed; inEnvelope {
+			end = c.reader.Offset()
+		}
+	})
+	if end > 0 && end < longestEnvelope && c.reader.Finish() == nil && data[end] == ',' {
+		c.envelope = append(c.envelope[:0], data[:end+1]...)
+	}
+}
+
+func isEnvelopeMember(key []byte) bool {
+	switch string(key) {
+	case "id", "object", "created", "model", "provider", "service_tier", "system_fingerprint":
+		return true
+	}
+	return false
 }
 
 // HasOutput reports whether the model wrote anything in the chunk.

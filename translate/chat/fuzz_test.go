@@ -42,9 +42,30 @@ func FuzzChunk(f *testing.F) {
 	})
 }
 
+// Two chunks begin alike, so the second may repeat the envelope of the first.
+func FuzzChunkAfterAnother(f *testing.F) {
+	for _, start := range []string{
+		`{"id":"a","object":"chat.completion.chunk","created":1,`, `{"created":1`, `{"id":"a","object":"error",`,
+		`{"id":"a","error":{"code":1},"model":"m",`, `{ "id" : null, "model" : "m" ,`, `[{"id":"a",`, `{"data":{"id":"a",`,
+	} {
+		for _, second := range []string{fullChunk[1:], `0,` + fullChunk[1:], `}`, `,"a":1}`, `"object":"error"}`, `"a":1}}`, ``} {
+			f.Add(start, `"choices":[]}`, second)
+			f.Add(start, `,"choices":[]}`, second)
+		}
+	}
+	f.Fuzz(func(t *testing.T, start, first, second string) {
+		var fresh, reused Chunk
+		_ = reused.Decode([]byte(start + first))
+		want, got := fresh.Decode([]byte(start+second)), reused.Decode([]byte(start+second))
+		if (got == nil) != (want == nil) || got == nil && !reflect.DeepEqual(contentOf(reused), contentOf(fresh)) {
+			t.Errorf("after %q, %q gives %+v and %v, want %+v and %v", start+first, start+second, contentOf(reused), got, contentOf(fresh), want)
+		}
+	})
+}
+
 // contentOf leaves out what a chunk keeps only for its memory.
 func contentOf(c Chunk) Chunk {
-	c.reader = rawjson.Reader{}
+	c.reader, c.envelope = rawjson.Reader{}, nil
 	c.Details, c.Calls = append([]rawjson.Value(nil), c.Details...), append([]CallDelta(nil), c.Calls...)
 	return c
 }

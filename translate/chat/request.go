@@ -102,9 +102,8 @@ func (q *Request) Remove(name string) {
 	q.Fields = slices.DeleteFunc(q.Fields, func(f Field) bool { return f.Name == name })
 }
 
-// Append appends the request to dst as JSON.
-func (q *Request) Append(dst []byte) []byte {
-	w := &rawjson.Writer{Buf: dst}
+// Write writes the request as JSON.
+func (q *Request) Write(w *rawjson.Writer) {
 	w.Raw("{")
 	for _, field := range q.Fields {
 		w.Elem().String(field.Name).Raw(":").Value(field.Value)
@@ -114,7 +113,7 @@ func (q *Request) Append(dst []byte) []byte {
 	if w.Raw("]"); len(q.Functions) > 0 {
 		rawjson.WriteArray(w.Key("tools"), q.Functions, (*Function).write)
 	}
-	return w.Raw("}").Buf
+	w.Raw("}")
 }
 
 func (m *Message) write(w *rawjson.Writer) {
@@ -149,7 +148,7 @@ func (m *Message) writeContent(w *rawjson.Writer) {
 		if i > 0 {
 			w.Raw(separator)
 		}
-		w.Buf = append(w.Buf, m.Parts[i].Text...)
+		w.Span(m.Parts[i].Text)
 	}
 	w.Raw(`"`)
 }

@@ -68,3 +68,11 @@ func (t Text) nextSuspect(at int) int {
 func startsEscape(b []byte, i int) bool {
 	return (i-len(bytes.TrimRight(b[:i], `\`)))%2 == 0
 }
+
+// isNumber checks the digits of a token whose other characters the lexer has found
+// in order. By itself, that lets 01, 1. and - pass.
+func isNumber(token []byte) bool {
+	n := bytes.TrimPrefix(token, []byte("-"))
+	digitAt := func(i int) bool { return i < len(n) && n[i]-'0' < 10 }
+	return digitAt(0) && (n[0] != '0' || !digitAt(1)) && digitAt(bytes.IndexByte(n, '.')+1) && digitAt(len(n)-1)
+}

@@ -52,3 +52,20 @@ func TestOnlyAMendingReaderReplacesUnpairedSurrogates(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryShortNumberIsJudgedAsTheStandardLibraryDoes(t *testing.T) {
+	var try func(token string)
+	try = func(token string) {
+		r := NewReader([]byte(token))
+		r.Skip()
+		if err, valid := r.Finish(), json.Valid([]byte(token)); (err == nil) != valid {
+			t.Fatalf("%q: valid is %v, but reading it gives %v", token, valid, err)
+		}
+		for _, c := range "01-+.e" {
+			if len(token) < 6 {
+				try(token + string(c))
+			}
+		}
+	}
+	try("")
+}

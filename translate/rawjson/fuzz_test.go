@@ -56,7 +56,7 @@ func FuzzEscape(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
-		if got, ok := unescape(Escape(s)); !ok || got != strings.ToValidUTF8(s, "\uFFFD") {
+		if got, ok := unescape(Escape(s)); !ok || got != string([]rune(s)) {
 			t.Errorf("%q is escaped as %q", s, Escape(s))
 		}
 	})

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-faster/jx"
 	"github.com/mailru/easyjson/jlexer"
 )
 
@@ -129,10 +128,24 @@ func (r *Reader) expect(kind Kind, wanted string) bool {
 // Object calls member for each member that is not null. It must read or skip
 // the value.
 func (r *Reader) Object(member func(key []byte)) {
-	if !r.expect(Object, "an object") {
-		return
+	if r.expect(Object, "an object") {
+		r.enter()
+		r.restOfObject(member)
 	}
-	for r.enter(); r.more('}'); r.next() {
+}
+
+// ResumeObject is [Reader.Object] for a document that was cut after a member and
+// its comma.
+func (r *Reader) ResumeObject(member func(key []byte)) {
+	r.depth++
+	r.restOfObject(member)
+}
+
+// Offset is how many bytes have been read.
+func (r *Reader) Offset() int { return r.lexer.GetPos() }
+
+func (r *Reader) restOfObject(member func(key []byte)) {
+	for ; r.more('}'); r.next() {
 		key := r.key().Decode()
 		if kind := r.Kind(); kind == Null || kind == Invalid {
 			r.Skip()
@@ -309,4 +322,12 @@ func (v Value) Keys(yield func(key []byte) bool) {
 }
 
 // IsObject reports whether data is one JSON object.
-func IsObject(data []byte) bool { return jx.Raw(data).Type() == jx.Object && jx.Valid(data) }
+func IsObject(data []byte) bool {
+	t := tokens{lexer: jlexer.Lexer{Data: data}}
+	if t.Kind() != Object {
+		return false
+	}
+	t.span()
+	t.lexer.Consumed()
+	return t.lexer.Ok()
+}

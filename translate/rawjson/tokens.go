@@ -3,7 +3,6 @@ package rawjson
 import (
 	"errors"
 
-	"github.com/go-faster/jx"
 	"github.com/mailru/easyjson/jlexer"
 )
 
@@ -129,7 +128,7 @@ func (t *tokens) span() []byte {
 	default:
 		t.check(kind != Invalid)
 		raw := t.lexer.Raw()
-		t.check(kind != Number || jx.DecodeBytes(raw).Validate() == nil) // the lexer lets 01 and 1. pass
+		t.check(kind != Number || isNumber(raw))
 		t.kind, start = unread, start-len(raw)+1
 	}
 	return t.since(start)

@@ -2,14 +2,15 @@ package rawjson
 
 import (
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
-	"github.com/go-faster/jx"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Writer appends JSON to Buf. [Writer.Key] and [Writer.Elem] place the commas.
-type Writer jx.Writer
+type Writer struct {
+	Buf  []byte
+	rope *Rope // nil if Buf holds everything
+}
 
 // Raw writes JSON punctuation or a constant as it stands.
 func (w *Writer) Raw(json string) *Writer {
@@ -32,10 +33,7 @@ func (w *Writer) Key(name string) *Writer {
 
 // String writes s as a string. Bytes that are not UTF-8 become U+FFFD.
 func (w *Writer) String(s string) *Writer {
-	if !utf8.ValidString(s) {
-		s = strings.ToValidUTF8(s, "\uFFFD")
-	}
-	(*jx.Writer)(w).Str(s)
+	w.Buf, _ = jsontext.AppendQuote(w.Buf, s) // the error only reports those bytes
 	return w
 }
 
@@ -59,7 +57,7 @@ func (w *Writer) OptionalString(name, s string) *Writer {
 func (w *Writer) Text(pieces ...Text) *Writer {
 	w.Raw(`"`)
 	for _, piece := range pieces {
-		w.Buf = append(w.Buf, piece...)
+		w.Span(piece)
 	}
 	return w.Raw(`"`)
 }
@@ -80,8 +78,7 @@ func (w *Writer) ValueOr(v Value, fallback string) *Writer {
 	if len(v) == 0 {
 		return w.Raw(fallback)
 	}
-	w.Buf = append(w.Buf, v...)
-	return w
+	return w.Span(v)
 }
 
 // OptionalValue writes a whole member, unless v is absent.

@@ -1,0 +1,70 @@
+package upstream
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"net/http/httptrace"
+	"sync"
+	"sync/atomic"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/bufpool"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
+)
+
+var ropes = sync.Pool{New: func() any { return new(rawjson.Rope) }}
+
+// requestBody is a pooled body that refers to the caller's memory. The transport
+// may still be sending it when the reply comes, so neither is recycled unless
+// every send has ended.
+type requestBody struct {
+	rope *rawjson.Rope
+	// opened counts the sends that began, and sent those that ended.
+	opened int32
+	sent   atomic.Int32
+}
+
+func newRequestBody() *requestBody {
+	rope, _ := ropes.Get().(*rawjson.Rope)
+	return &requestBody{rope: rope}
+}
+
+// open returns a reader that lets go of each piece that it has read.
+func (b *requestBody) open() (_ io.ReadCloser, length int64) {
+	b.opened++
+	pieces := net.Buffers(b.rope.Pieces())
+	for _, piece := range pieces {
+		length += int64(len(piece))
+	}
+	if len(pieces) == 1 { // net/http sends only its own kinds of reader in one write with the header
+		return io.NopCloser(bytes.NewReader(pieces[0])), length
+	}
+	return io.NopCloser(&pieces), length
+}
+
+// reopen is for another try. If one idle connection was dead, so may the rest be,
+// and net/http would go through them all. They are closed, or a server that fails
+// on this very request would run it once on each.
+func (b *requestBody) reopen(transport Transport) (io.ReadCloser, error) {
+	const maxSends = 3
+	if b.opened == maxSends {
+		return nil, errors.New("the request has been sent too often")
+	}
+	transport.CloseIdleConnections()
+	reader, _ := b.open()
+	return reader, nil
+}
+
+func (b *requestBody) wrote(httptrace.WroteRequestInfo) { b.sent.Add(1) }
+
+// recycle reports whether the transport has done with the body.
+func (b *requestBody) recycle() bool {
+	rope := b.rope
+	if b.rope = nil; b.sent.Load() != b.opened {
+		return false
+	}
+	rope.Reset(bufpool.MaxKept)
+	ropes.Put(rope)
+	return true
+}
