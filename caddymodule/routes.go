@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"crypto/rand"
+	"encoding/hex"
 	"fmt"
 	"net/http"
 	"path"
@@ -148,4 +149,8 @@ func matchPath(pattern, path string) (ids []string, ok bool) {
 	}
 }
 
-func newRequestID() string { return "req_" + strings.ToLower(rand.Text()) }
+func newRequestID() string {
+	var random [16]byte
+	rand.Read(random[:])
+	return string(hex.AppendEncode(append(make([]byte, 0, 64), "req_"...), random[:]))
+}

@@ -2,18 +2,14 @@ package continuation
 
 import (
 	"container/list"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/dgraph-io/ristretto/v2"
 )
 
 const sweepEvery = 10 * time.Second
 
-// cache decides which journals stay in memory. A full ristretto refuses most new
-// keys, so it is given no limit of its own and we choose what leaves.
+// cache decides which journals stay in memory.
 //
 // A journal stays while it is in use or has a claim. In the memory store each
 // response is a claim on its chain, so it expires by itself while its items
@@ -23,7 +19,7 @@ type cache struct {
 	closed chan struct{}
 
 	mu        sync.Mutex
-	journals  *ristretto.Cache[string, *journal]
+	journals  table
 	limits    Limits
 	accounts  map[string]*account
 	protected list.List // claims of running responses, which are never evicted
@@ -64,12 +60,7 @@ type term struct {
 }
 
 func newCache(limits Limits) (*cache, error) {
-	journals, err := ristretto.NewCache(&ristretto.Config[string, *journal]{
-		NumCounters:        1024,
-		MaxCost:            math.MaxInt64,
-		BufferItems:        64,
-		IgnoreInternalCost: true,
-	})
+	journals, err := newTable()
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +73,7 @@ func newCache(limits Limits) (*cache, error) {
 func (c *cache) acquire(key, identity string, empty func() content) *journal {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	j, ok := c.journals.Get(key)
+	j, ok := c.journals.get(key)
 	if !ok {
 		if c.accounts[identity] == nil {
 			c.accounts[identity] = &account{identity: identity}
@@ -90,12 +81,7 @@ func (c *cache) acquire(key, identity string, empty func() content) *journal {
 		j = &journal{key: key, empty: empty, content: empty()}
 		j.account, j.claims = c.accounts[identity], map[string]*claim{}
 		j.account.journals++
-		// Set only queues, and gives up if the queue is full of deletions.
-		if !c.journals.Set(key, j, 1) {
-			c.journals.Wait()
-			c.journals.Set(key, j, 1)
-		}
-		c.journals.Wait()
+		c.journals.add(j)
 	}
 	j.users++
 	return j
@@ -192,7 +178,7 @@ func (c *cache) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	close(c.closed)
-	c.journals.Close()
+	c.journals.close()
 	return nil
 }
 
@@ -279,7 +265,7 @@ func (c *cache) removeIfUnwanted(j *journal) {
 	if j.users > 0 {
 		return
 	}
-	c.journals.Del(j.key)
+	c.journals.remove(j)
 	if j.account.journals--; j.account.journals == 0 {
 		delete(c.accounts, j.account.identity)
 	}

@@ -1,7 +1,6 @@
 package continuation
 
 import (
-	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -25,8 +24,9 @@ const (
 	kindEvents       kind = 'e' // events of a run, one in each field
 )
 
-// fewestFields is what a reader relies on. Fields after those are ignored.
-var fewestFields = map[kind]int{
+// fewestFields is what a reader relies on, or zero for an unknown kind. Fields
+// after those are ignored.
+var fewestFields = [256]int{
 	kindStamp:        1,
 	kindResponse:     turnFields,
 	kindContext:      turnFields,
@@ -46,7 +46,7 @@ type record struct {
 
 func newRecord(k kind, fields ...[]byte) record { return record{k, fields} }
 
-func newStamp() []byte { return newRecord(kindStamp, []byte(rand.Text()[:16])).encode() }
+func newStamp() []byte { return newRecord(kindStamp, []byte(randomDigits(16))).encode() }
 
 func (r record) size() int {
 	size := 2
@@ -81,7 +81,7 @@ func decodeRecord(data []byte) (record, error) {
 		end := n + int(length)
 		r.fields, data = append(r.fields, data[n:end:end]), data[end:]
 	}
-	if fewest, known := fewestFields[r.kind]; !known || len(r.fields) < fewest {
+	if fewest := fewestFields[r.kind]; fewest == 0 || len(r.fields) < fewest {
 		return record{}, errDamaged
 	}
 	return r, nil

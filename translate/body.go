@@ -23,7 +23,7 @@ var trueValue = rawjson.Value("true")
 // WriteBody writes the chat request for target.
 func (p *Prompt) WriteBody(w *rawjson.Writer, target Target) {
 	d := target.Dialect
-	body := chat.Request{Fields: make([]chat.Field, 0, 12)}
+	body := chat.Request{Fields: make([]chat.Field, 0, 4)}
 	body.Set("model", new(rawjson.Writer).String(target.Model).Buf)
 	if p.request.Stream || d.AlwaysStream {
 		body.Set("stream", trueValue)

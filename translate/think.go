@@ -2,6 +2,7 @@ package translate
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
@@ -58,7 +59,8 @@ func (t *thinkSplitter) findOpening(content rawjson.Text) (rest rawjson.Text) {
 	const maxLead = 256
 	wasHolding := t.held != ""
 	// Only the start is decoded, since a plain reply is one long chunk.
-	head := content.Truncate(2 * maxLead)
+	blank := len(content) - len(content.TrimLeftSpace())
+	head := content.Truncate(min(blank, maxLead) + len("<thinking>") + utf8.UTFMax)
 	seen := t.held + head.String()
 	start := strings.TrimLeft(seen, " \t\r\n")
 	for _, tag := range thinkTags {

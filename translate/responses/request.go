@@ -61,7 +61,7 @@ var inputs sync.Pool
 // Nothing may refer to the elements of Input afterwards.
 func (q *Request) Release() {
 	const mostKept = 1 << 14
-	if input := q.Input; cap(input) > 1 && cap(input) <= mostKept {
+	if input := q.Input; cap(input) > 0 && cap(input) <= mostKept {
 		clear(input)
 		inputs.Put(new(input[:0]))
 	}
