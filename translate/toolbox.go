@@ -92,7 +92,7 @@ func (b *toolbox) add(t *tool) {
 		return
 	}
 	b.expect(1)
-	t.function.Name = b.nameOf(t.toolKey)
+	t.function.Name = b.freeName(t.toolKey)
 	b.tools, b.byKey[t.toolKey], b.byName[t.function.Name] = append(b.tools, t), t, t
 }
 
@@ -102,6 +102,11 @@ func (b *toolbox) nameOf(key toolKey) string {
 	if t := b.byKey[key]; t != nil {
 		return t.function.Name
 	}
+	return b.freeName(key)
+}
+
+// freeName makes a legal name that no declared tool has.
+func (b *toolbox) freeName(key toolKey) string {
 	name := key.name
 	switch {
 	case key.hosted && key.name == responses.ActionSearch:

@@ -14,7 +14,6 @@ import (
 	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -22,6 +21,7 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/segmentio/asm/base64"
 )
 
 const (
@@ -98,17 +98,20 @@ type Sealer struct {
 func (s Sealer) Seal(plaintext []byte) []byte {
 	k := s.Keyring.keys[0]
 	sealed := k.aead.Seal(slices.Clip(k.header), nil, plaintext, s.associated(k))
-	return base64.RawURLEncoding.AppendEncode(nil, sealed)
+	blob := make([]byte, base64.RawURLEncoding.EncodedLen(len(sealed)))
+	base64.RawURLEncoding.Encode(blob, sealed)
+	return blob
 }
 
 // Open returns the plaintext of blob, or [ErrUnreadable].
 func (s Sealer) Open(blob []byte) ([]byte, error) {
-	sealed, err := base64.RawURLEncoding.AppendDecode(nil, blob)
+	sealed := make([]byte, base64.RawURLEncoding.DecodedLen(len(blob)))
+	length, err := base64.RawURLEncoding.Decode(sealed, blob)
 	if err != nil {
 		return nil, ErrUnreadable
 	}
 	for _, k := range s.Keyring.keys {
-		if ciphertext, ok := bytes.CutPrefix(sealed, k.header); ok {
+		if ciphertext, ok := bytes.CutPrefix(sealed[:length], k.header); ok {
 			if plaintext, err := k.aead.Open(ciphertext[:0], nil, ciphertext, s.associated(k)); err == nil {
 				return plaintext, nil
 			}
