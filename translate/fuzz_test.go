@@ -158,7 +158,7 @@ func assemble(t *testing.T, target translate.Target, responseLength int, chunks 
 		t.Fatal(err)
 	}
 	var events recorder
-	stream := translate.NewStream(&responses.Response{ID: "resp_1"}, &events)
+	stream := new(translate.NewStream(&responses.Response{ID: "resp_1"}, &events))
 	stream.Start()
 	round := prompt.NewRound(stream, target, translate.RoundOptions{ShowReasoning: true})
 	var chunk chat.Chunk

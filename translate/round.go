@@ -66,8 +66,8 @@ type Round struct {
 }
 
 // NewRound returns the reader of target's reply to the prompt.
-func (p *Prompt) NewRound(s *Stream, target Target, options RoundOptions) *Round {
-	return &Round{
+func (p *Prompt) NewRound(s *Stream, target Target, options RoundOptions) Round {
+	return Round{
 		prompt: p, stream: s, target: target, options: options,
 		firstItem: len(s.response.Output),
 		think:     newThinkSplitter(target.Dialect.ThinkTags),

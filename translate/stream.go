@@ -60,9 +60,9 @@ var (
 )
 
 // NewStream returns a stream that builds response. The sink may be nil.
-func NewStream(response *responses.Response, sink Sink) *Stream {
+func NewStream(response *responses.Response, sink Sink) Stream {
 	response.Status = responses.InProgress
-	return &Stream{response: response, sink: sink}
+	return Stream{response: response, sink: sink}
 }
 
 // Start sends the opening events, if they have not been sent.

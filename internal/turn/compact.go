@@ -12,7 +12,7 @@ import (
 // compact has the model write a summary out of the client's sight, and seals it.
 func (t *Turn) compact(ctx context.Context) error {
 	draft := new(responses.Response)
-	round, err := t.callUpstream(ctx, translate.NewStream(draft, nil))
+	round, err := t.callUpstream(ctx, new(translate.NewStream(draft, nil)))
 	if err != nil {
 		return err
 	}
@@ -23,7 +23,7 @@ func (t *Turn) compact(ctx context.Context) error {
 			Message: "The model's summary was cut off (" + reason + "), so the conversation was not compacted.",
 		}
 	}
-	return t.prompt.Compact(t.stream, draft)
+	return t.prompt.Compact(&t.stream, draft)
 }
 
 // Kept returns the messages that a compaction leaves standing, since a summary

@@ -31,8 +31,9 @@ type Turn struct {
 	affinity string
 
 	response *responses.Response
-	stream   *translate.Stream
+	stream   translate.Stream
 	pulse    pulse
+	exchange exchange
 	summary  Summary
 }
 

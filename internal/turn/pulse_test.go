@@ -46,7 +46,7 @@ func TestSilentTurnSpeaksOnTime(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				sink := &timeline{began: time.Now()}
-				stream := translate.NewStream(new(responses.Response), sink)
+				stream := new(translate.NewStream(new(responses.Response), sink))
 				var p pulse
 				wait := func(d time.Duration) {
 					p.Pause()

@@ -26,12 +26,18 @@ type exchange struct {
 	output *translate.Stream
 	// round is that of the latest attempt that got a reply.
 	round *translate.Round
+
+	// The round and its chunk lie here, beside the stream: a token that comes after
+	// a wait pays more for each page that it touches than for being translated.
+	roundState translate.Round
+	chunk      chat.Chunk
 }
 
-// callUpstream runs one round into output.
+// callUpstream runs one round into output. The round is valid until the next.
 func (t *Turn) callUpstream(ctx context.Context, output *translate.Stream) (*translate.Round, error) {
 	ctx, end := t.traceRound(ctx)
-	x := &exchange{pulse: &t.pulse, turn: t, ctx: ctx, output: output}
+	x := &t.exchange
+	*x = exchange{pulse: &t.pulse, turn: t, ctx: ctx, output: output}
 	t.summary.Rounds++
 	err := t.gateway.Router.Call(ctx, t.route, x)
 	if x.round != nil {
@@ -65,7 +71,7 @@ func (x *exchange) Read(target *upstream.Target, reply *upstream.Reply) error {
 	if t.search != nil {
 		options.NewCiter = t.newCiter
 	}
-	x.round = t.prompt.NewRound(x.output, targetOf(target), options)
+	x.round, x.roundState = &x.roundState, t.prompt.NewRound(x.output, targetOf(target), options)
 	err := x.readChunks(reply)
 	if err == nil {
 		err = reply.Overran(x.round.Usage())
@@ -89,14 +95,14 @@ func (x *exchange) readChunks(reply *upstream.Reply) error {
 	// A plain reply is one event, and one over the limit must be read to be cut.
 	const leastMaxEvent, escapeRatio = 32 << 20, 8
 	maxEvent := max(leastMaxEvent, escapeRatio*t.gateway.Limits.ResponseLength)
-	var chunk chat.Chunk
+	chunk := &x.chunk
 	for settled := false; !x.round.OverLimit(); {
-		if err := reply.Next(&chunk, maxEvent); errors.Is(err, io.EOF) {
+		if err := reply.Next(chunk, maxEvent); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
 		}
-		if err := x.round.Add(&chunk); err != nil {
+		if err := x.round.Add(chunk); err != nil {
 			return err
 		}
 		if chunk.HasChoice && !chunk.Whole && chunk.Finish == "" {

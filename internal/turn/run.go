@@ -16,7 +16,7 @@ import (
 // fault has also been sent, as response.failed, and the response is returned with it.
 func (t *Turn) Run(ctx context.Context, sink Sink) (*responses.Response, error) {
 	t.stream = translate.NewStream(t.response, sink)
-	ctx = t.pulse.start(ctx, t.stream, sink)
+	ctx = t.pulse.start(ctx, &t.stream, sink)
 	defer t.pulse.stop()
 	if t.request.Background {
 		t.stream.Start()
@@ -61,7 +61,7 @@ func (t *Turn) generate(ctx context.Context) (incompleteReason string, err error
 		return "", t.compact(ctx)
 	}
 	for warned := false; ; {
-		round, err := t.callUpstream(ctx, t.stream)
+		round, err := t.callUpstream(ctx, &t.stream)
 		if err != nil {
 			return "", err
 		}

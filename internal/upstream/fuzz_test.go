@@ -95,3 +95,7 @@ func FuzzEventReaderKeepsEveryEvent(f *testing.F) {
 		}
 	})
 }
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

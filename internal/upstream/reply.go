@@ -45,8 +45,8 @@ func (r *Reply) Next(c *chat.Chunk, maxEvent int) error {
 	if r.complete {
 		return io.EOF
 	}
-	if r.events.source == nil {
-		r.events.start(readerFunc(r.read), maxEvent)
+	if r.events.buffer == nil {
+		r.events.start(replyBody{r}, maxEvent)
 	}
 	switch event, err := r.events.next(c); {
 	case err == nil && event.isDone:
@@ -93,9 +93,12 @@ func Unusable(why string) error {
 	return fmt.Errorf("%w: %s", &Fault{Kind: Unavailable, Status: http.StatusOK, Message: why}, why)
 }
 
-// read is where the turn blocks, and so where its events are flushed: no token
+// replyBody is the bytes of a reply.
+type replyBody struct{ *Reply }
+
+// Read is where the turn blocks, and so where its events are flushed: no token
 // waits, and a burst is one write.
-func (r *Reply) read(p []byte) (int, error) {
+func (r replyBody) Read(p []byte) (int, error) {
 	r.x.Pause()
 	defer r.x.Resume()
 	if r.progressed && r.finished {
@@ -118,7 +121,3 @@ func (r *Reply) expire() {
 		r.silence.Reset(min(time.Second, r.target.Upstream.IdleTimeout))
 	}
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

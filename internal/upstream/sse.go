@@ -25,8 +25,7 @@ var readBuffers = sync.Pool{New: func() any { return new([readSize]byte) }}
 // JSON by the first bytes, since servers mislabel both. The result does not
 // depend on how the bytes were cut into reads.
 type eventReader struct {
-	source  io.Reader
-	scanner *bufio.Scanner
+	scanner bufio.Scanner
 	buffer  *[readSize]byte
 	limit   int
 
@@ -54,7 +53,7 @@ type event struct {
 }
 
 func (e *eventReader) start(source io.Reader, limit int) {
-	e.source, e.limit, e.scanner = source, limit, bufio.NewScanner(source)
+	e.limit, e.scanner = limit, *bufio.NewScanner(source)
 	e.buffer, _ = readBuffers.Get().(*[readSize]byte)
 	e.scanner.Buffer(e.buffer[:], limit)
 	e.scanner.Split(e.split)

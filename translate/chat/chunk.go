@@ -34,10 +34,15 @@ type Chunk struct {
 	Finish   string
 	Usage    *Usage
 
-	reader rawjson.Reader
-	// envelope is the members that began the last chunk and told us nothing, with
-	// the comma after them. It is half of a chunk, and most streams only repeat it.
-	envelope []byte
+	reader   rawjson.Reader
+	envelope envelope
+}
+
+// envelope is the members that began the last chunk and told us nothing, with the
+// comma after them. It is half of a chunk, and most streams only repeat it.
+type envelope struct {
+	length int
+	bytes  [248]byte
 }
 
 // CallDelta is a fragment of a tool call. Any of it may be missing.
@@ -55,7 +60,7 @@ func (c *Chunk) Decode(data []byte) error {
 	*c = Chunk{Details: c.Details[:0], Calls: c.Calls[:0], envelope: c.envelope}
 	r := &c.reader
 	r.Lenient, r.MaxElements = true, maxElements
-	rest, _ := bytes.CutPrefix(data, c.envelope)
+	rest, _ := bytes.CutPrefix(data, c.envelope.bytes[:c.envelope.length])
 	switch r.Reset(rest); {
 	case len(rest) < len(data):
 		r.ResumeObject(c.readMember)
@@ -68,7 +73,6 @@ func (c *Chunk) Decode(data []byte) error {
 }
 
 func (c *Chunk) readWithEnvelope(data []byte) {
-	const longestEnvelope = 512
 	end, inEnvelope := 0, true
 	c.reader.Object(func(key []byte) {
 		c.readMember(key)
@@ -76,8 +80,8 @@ func (c *Chunk) readWithEnvelope(data []byte) {
 			end = c.reader.Offset()
 		}
 	})
-	if end > 0 && end < longestEnvelope && c.reader.Finish() == nil && data[end] == ',' {
-		c.envelope = append(c.envelope[:0], data[:end+1]...)
+	if end > 0 && end < len(c.envelope.bytes) && c.reader.Finish() == nil && data[end] == ',' {
+		c.envelope.length = copy(c.envelope.bytes[:], data[:end+1])
 	}
 }
 

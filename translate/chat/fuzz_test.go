@@ -65,7 +65,7 @@ func FuzzChunkAfterAnother(f *testing.F) {
 
 // contentOf leaves out what a chunk keeps only for its memory.
 func contentOf(c Chunk) Chunk {
-	c.reader, c.envelope = rawjson.Reader{}, nil
+	c.reader, c.envelope = rawjson.Reader{}, envelope{}
 	c.Details, c.Calls = append([]rawjson.Value(nil), c.Details...), append([]CallDelta(nil), c.Calls...)
 	return c
 }
