@@ -40,7 +40,7 @@ func (h *history) addCompaction(it *responses.Item) *rawjson.Error {
 // Compact adds to the stream the one item of a compaction, given the draft in
 // which the model wrote its summary.
 func (p *Prompt) Compact(s *Stream, draft *responses.Response) error {
-	summary := textOf(draft.Output)
+	summary := p.history.textOf(draft.Output)
 	if summary.IsBlank() {
 		return badReply("The model wrote no summary to compact the conversation with.")
 	}
@@ -50,11 +50,11 @@ func (p *Prompt) Compact(s *Stream, draft *responses.Response) error {
 }
 
 // textOf joins the text of the messages among items.
-func textOf(items []responses.Item) rawjson.Text {
+func (h *history) textOf(items []responses.Item) rawjson.Text {
 	var parts []chat.Part
 	for i := range items {
 		if items[i].Type == responses.Message {
-			parts = append(parts, chatParts(items[i].Content)...)
+			parts = append(parts, h.chatParts(items[i].Content)...)
 		}
 	}
 	return joinParts(parts)

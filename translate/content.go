@@ -46,8 +46,8 @@ func joinParts(parts []chat.Part) (text rawjson.Text) {
 }
 
 // chatParts leaves out empty parts, which several servers refuse.
-func chatParts(content []responses.Part) []chat.Part {
-	parts := make([]chat.Part, 0, len(content))
+func (h *history) chatParts(content []responses.Part) []chat.Part {
+	parts := h.parts.take(len(content))
 	for i := range content {
 		if len(content[i].Text) > 0 {
 			parts = append(parts, chatPart(&content[i]))
@@ -93,12 +93,12 @@ func filePart(p *responses.Part) chat.Part {
 }
 
 // resultParts is what the model is told of a tool's output.
-func resultParts(it *responses.Item, tools *toolbox) []chat.Part {
+func (h *history) resultParts(it *responses.Item, tools *toolbox) []chat.Part {
 	switch it.Type {
 	case responses.ShellCallOutput:
 		return textParts(rawjson.Escape(string(it.Payload)))
 	case responses.ApplyPatchCallOutput:
-		return append(textParts(rawjson.Escape("Status: "+string(cmp.Or(it.Status, responses.Completed)))), chatParts(it.Content)...)
+		return append(textParts(rawjson.Escape("Status: "+string(cmp.Or(it.Status, responses.Completed)))), h.chatParts(it.Content)...)
 	case responses.ToolSearchOutput:
 		names := foundNames(it.Tools, "", tools)
 		if len(names) == 0 {
@@ -106,7 +106,7 @@ func resultParts(it *responses.Item, tools *toolbox) []chat.Part {
 		}
 		return textParts(rawjson.Escape("These tools can now be called: " + strings.Join(names, ", ")))
 	}
-	return chatParts(it.Content)
+	return h.chatParts(it.Content)
 }
 
 func foundNames(found []responses.Tool, namespace string, tools *toolbox) (names []string) {

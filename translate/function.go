@@ -79,22 +79,22 @@ func keyOfCall(it *responses.Item) toolKey {
 }
 
 // argumentsOfCall undoes the translation of a call's arguments.
-func argumentsOfCall(it *responses.Item) rawjson.Text {
+func (h *history) argumentsOfCall(it *responses.Item) rawjson.Text {
 	switch {
 	case it.Type == responses.CustomToolCall:
 		return rawjson.Escape(`{"input":"` + string(it.Arguments) + `"}`)
 	case it.Payload != nil:
-		return objectOrEmpty(rawjson.Escape(string(it.Payload)))
+		return h.objectOrEmpty(rawjson.Escape(string(it.Payload)))
 	}
-	return objectOrEmpty(it.Arguments)
+	return h.objectOrEmpty(it.Arguments)
 }
 
 var emptyObject = rawjson.Text("{}")
 
 // objectOrEmpty replaces malformed arguments, which several servers would refuse
 // on every later turn.
-func objectOrEmpty(arguments rawjson.Text) rawjson.Text {
-	if rawjson.IsObject(arguments.Decode()) {
+func (h *history) objectOrEmpty(arguments rawjson.Text) rawjson.Text {
+	if h.decoded = arguments.AppendDecoded(h.decoded[:0]); rawjson.IsObject(h.decoded) {
 		return arguments
 	}
 	return emptyObject

@@ -33,6 +33,12 @@ type history struct {
 	sealer   Sealer
 	sources  []responses.Source
 	unopened int
+
+	parts     slab[chat.Part]
+	calls     slab[call]
+	callLists slab[*call]
+	// decoded is reused for the arguments of each call.
+	decoded []byte
 }
 
 // entry is a message, or one turn of the model's.
@@ -71,13 +77,13 @@ func (h *history) add(it *responses.Item, tools *toolbox) *rawjson.Error {
 	case it.Type == responses.Message && it.Role == responses.Assistant:
 		h.addReplyText(it.Content)
 	case it.Type == responses.Message && it.Role == responses.User:
-		if h.addMessage(chat.User, chatParts(it.Content)) {
+		if h.addMessage(chat.User, h.chatParts(it.Content)) {
 			h.entries[len(h.entries)-1].fromUser = true
 		}
 	case it.Type == responses.Message:
-		h.addMessage(chat.System, chatParts(it.Content))
+		h.addMessage(chat.System, h.chatParts(it.Content))
 	case it.Type == responses.AgentMessage:
-		h.addMessage(chat.User, chatParts(it.Content))
+		h.addMessage(chat.User, h.chatParts(it.Content))
 	case it.Type == responses.Reasoning:
 		h.addState(it)
 	case it.Type == responses.WebSearchCall:
@@ -114,7 +120,7 @@ func (h *history) reply() *entry {
 func (h *history) endReply() { h.replying, h.owed = false, nil }
 
 func (h *history) addReplyText(content []responses.Part) {
-	parts := slices.DeleteFunc(chatParts(content), chat.Part.IsMedia)
+	parts := slices.DeleteFunc(h.chatParts(content), chat.Part.IsMedia)
 	if parts = h.withoutOwed(parts); len(parts) == 0 {
 		return
 	}
@@ -127,8 +133,11 @@ func (h *history) addReplyText(content []responses.Part) {
 }
 
 func (h *history) addCall(it *responses.Item) {
-	c := &call{id: it.CallID, tool: keyOfCall(it), arguments: argumentsOfCall(it)}
+	c := &append(h.calls.take(1), call{id: it.CallID, tool: keyOfCall(it), arguments: h.argumentsOfCall(it)})[0]
 	reply := h.reply()
+	if reply.calls == nil {
+		reply.calls = h.callLists.take(1)
+	}
 	if h.open == nil {
 		h.open = map[string]*call{}
 	}
@@ -142,7 +151,7 @@ func (h *history) addCall(it *responses.Item) {
 }
 
 func (h *history) addOutput(it *responses.Item, tools *toolbox) *rawjson.Error {
-	result := resultParts(it, tools)
+	result := h.resultParts(it, tools)
 	c := h.open[it.CallID]
 	switch {
 	case c != nil:

@@ -61,13 +61,13 @@ func (r *Round) Seal() {
 		if search := p.call.search; search != nil {
 			item := &r.stream.response.Output[search.index]
 			sealed.itemID, sealed.action, sealed.sources = item.ID, search.Action, item.Search.Sources
-			sealed.arguments, sealed.result = objectOrEmpty(p.text), rawjson.Escape(search.result)
+			sealed.arguments, sealed.result = r.prompt.history.objectOrEmpty(p.text), rawjson.Escape(search.result)
 		}
 		needed = needed || sealed.extra != nil || sealed.action != ""
 		s.calls = append(s.calls, sealed)
 	}
 	if s.closed {
-		s.text = textOf(r.Output())
+		s.text = r.prompt.history.textOf(r.Output())
 	}
 	if needed {
 		// Sealed only when done: the blob is large, and clients keep that copy.

@@ -3,7 +3,6 @@ package rawjson
 import (
 	"bytes"
 	"encoding/binary"
-	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -12,25 +11,32 @@ import (
 // each unpaired surrogate escape with U+FFFD. Quotes are the lexer's business.
 func (t Text) check(mend bool) bool {
 	for at := t.nextSuspect(0); at < len(t); at = t.nextSuspect(at) {
-		if t[at] < ' ' {
-			return false
-		}
-		if !startsEscape(t, at) {
+		if t[at] == '\\' && !startsEscape(t, at) {
 			at++
-			continue
-		}
-		unit, size := codeUnit(t[at:]), unitSize
-		if unit < 0 {
+		} else if length := t[at:].checkUnits(mend); length > 0 {
+			at += length
+		} else {
 			return false
 		}
-		if mend && utf16.IsSurrogate(unit) {
-			if unit, size = t[at:].FirstRune(); unit == utf8.RuneError {
-				copy(t[at:], `\ufffd`)
-			}
-		}
-		at += size
 	}
 	return true
+}
+
+// checkUnits measures the \uXXXX escapes that t starts with. Python writes whole
+// sentences in them.
+func (t Text) checkUnits(mend bool) (length int) {
+	for {
+		unit, size := codeUnit(t[length:]), unitSize
+		if unit < 0 {
+			return length
+		}
+		if mend && utf16.IsSurrogate(unit) {
+			if unit, size = t[length:].FirstRune(); unit == utf8.RuneError {
+				copy(t[length:], `\ufffd`)
+			}
+		}
+		length += size
+	}
 }
 
 // suspects is not zero for two bytes that begin with a control character, or are
@@ -38,7 +44,7 @@ func (t Text) check(mend bool) bool {
 var suspects = func() (table [1 << 16]byte) {
 	for pair := range table {
 		first, second := byte(pair), byte(pair>>8)
-		if first < ' ' || first == '\\' && strings.IndexByte(`"\/bfnrt`, second) < 0 {
+		if first < ' ' || first == '\\' && shortEscapes[second] == 0 {
 			table[pair] = 1
 		}
 	}

@@ -8,8 +8,8 @@ package rawjson
 
 import (
 	"bytes"
-	"encoding/hex"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -33,7 +33,11 @@ func (t Text) Decode() []byte {
 	if bytes.IndexByte(t, '\\') < 0 {
 		return t
 	}
-	decoded := make([]byte, 0, len(t))
+	return t.AppendDecoded(make([]byte, 0, len(t)))
+}
+
+// AppendDecoded appends the text itself to decoded.
+func (t Text) AppendDecoded(decoded []byte) []byte {
 	for {
 		plain := bytes.IndexByte(t, '\\')
 		if plain < 0 {
@@ -113,11 +117,8 @@ func (t Text) FirstRune() (r rune, size int) {
 	if t[0] != '\\' {
 		return utf8.DecodeRune(t)
 	}
-	if i := strings.IndexByte("nrtbf", t[1]); i >= 0 {
-		return rune("\n\r\t\b\f"[i]), 2
-	}
 	if t[1] != 'u' {
-		return rune(t[1]), 2
+		return rune(shortEscapes[t[1]]), 2
 	}
 	r = codeUnit(t)
 	if !utf16.IsSurrogate(r) {
@@ -129,17 +130,24 @@ func (t Text) FirstRune() (r rune, size int) {
 	return r, 2 * unitSize
 }
 
+// shortEscapes is what each character stands for after a backslash, or zero.
+var shortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
 // unitSize is the length of a \uXXXX escape.
 const unitSize = 6
 
-// codeUnit reads the \uXXXX escape that b starts with, or returns -1.
+// codeUnit reads the \uXXXX escape that b starts with, or returns less than zero.
 func codeUnit(b []byte) rune {
-	var unit [2]byte
 	if len(b) < unitSize || b[0] != '\\' || b[1] != 'u' {
 		return -1
 	}
-	if _, err := hex.Decode(unit[:], b[2:unitSize]); err != nil {
-		return -1
-	}
-	return rune(unit[0])<<8 | rune(unit[1])
+	return rune(hexDigits[b[2]])<<12 | rune(hexDigits[b[3]])<<8 | rune(hexDigits[b[4]])<<4 | rune(hexDigits[b[5]])
 }
+
+// hexDigits is the value of each hexadecimal digit, and -1 for other bytes.
+var hexDigits = func() (table [256]int8) {
+	for c := range table {
+		table[c] = int8(strings.IndexRune("0123456789abcdef", unicode.ToLower(rune(c))))
+	}
+	return table
+}()
