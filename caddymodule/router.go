@@ -134,6 +134,7 @@ func (c *Upstream) loadTransport(ctx caddy.Context) (upstream.Transport, error) 
 	if transport.ProxyProtocol != "" || transport.TLS != nil && strings.Contains(transport.TLS.ServerName, "{") {
 		return nil, errors.New("proxy_protocol, and placeholders in tls_server_name, are not supported")
 	}
+	upstream.GatherWrites(transport.Transport)
 	return proxyTransport{transport}, nil
 }
 

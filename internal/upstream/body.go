@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net"
 	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
@@ -30,17 +29,17 @@ func newRequestBody() *requestBody {
 	return &requestBody{rope: rope}
 }
 
-// open returns a reader that lets go of each piece that it has read.
+// open begins a send.
 func (b *requestBody) open() (_ io.ReadCloser, length int64) {
 	b.opened++
-	pieces := net.Buffers(b.rope.Pieces())
-	for _, piece := range pieces {
+	list := b.rope.Pieces()
+	for _, piece := range list {
 		length += int64(len(piece))
 	}
-	if len(pieces) == 1 { // net/http sends only its own kinds of reader in one write with the header
-		return io.NopCloser(bytes.NewReader(pieces[0])), length
+	if len(list) == 1 { // net/http sends only its own kinds of reader in one write with the header
+		return io.NopCloser(bytes.NewReader(list[0])), length
 	}
-	return io.NopCloser(&pieces), length
+	return &pieces{list}, length
 }
 
 // reopen is for another try. If one idle connection was dead, so may the rest be,
