@@ -148,7 +148,7 @@ func (l *Limits) parse(d *caddyfile.Dispenser) error {
 		if i < 0 {
 			return d.Errf("unknown limit %q", d.Val())
 		}
-		value, err := parsePositive(d, fields[i].isSize)
+		value, err := fields[i].read(d)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/amount"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/upstream"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
 )
@@ -133,7 +134,7 @@ func (h *Handler) parseModel(d *caddyfile.Dispenser, references []caddyfile.Toke
 		case "include_reasoning":
 			m.IncludeReasoning, err = parseSwitch(d)
 		case "context_window":
-			m.ContextWindow, err = parsePositive(d, false)
+			m.ContextWindow, err = amount.Count(d)
 		case "dialect":
 			m.Dialect, err = parseDialect(d)
 		default:

@@ -1,13 +1,10 @@
 package caddymodule
 
 import (
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
-	"github.com/dustin/go-humanize"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/secret"
 )
@@ -39,20 +36,6 @@ func parseSwitch(d *caddyfile.Dispenser) (bool, error) {
 	}
 	word, err := parseWord(d, "on", "off", "true", "false")
 	return word == "on" || word == "true", err
-}
-
-func parsePositive(d *caddyfile.Dispenser, isSize bool) (int64, error) {
-	option, text := d.Val(), strings.Join(d.RemainingArgs(), " ")
-	if isSize {
-		if size, err := humanize.ParseBytes(text); err == nil && size > 0 && size <= math.MaxInt64/16 {
-			return int64(size), nil
-		}
-		return 0, d.Errf("%s must be a size above zero, such as 64MiB, not %q", option, text)
-	}
-	if n, err := strconv.ParseInt(text, 10, 32); err == nil && n > 0 {
-		return n, nil
-	}
-	return 0, d.Errf("%s must be a whole number above zero, not %q", option, text)
 }
 
 // parseSecrets never quotes what it reads, unlike the dispenser's own errors.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/amount"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/dialect"
 )
 
@@ -111,19 +112,19 @@ type limit struct {
 	name     string
 	value    *int64
 	fallback int64
-	isSize   bool
+	read     func(amount.Option) (int64, error)
 }
 
 func (l *Limits) fields() []limit {
 	return []limit{
-		{"max_body", &l.MaxBody, 64 << 20, true},
-		{"max_messages", &l.MaxMessages, 20_000, false},
-		{"max_message_length", &l.MaxMessageLength, 32 << 20, true},
-		{"max_prompt_length", &l.MaxPromptLength, 64 << 20, true},
-		{"max_response_length", &l.MaxResponseLength, 4 << 20, true},
-		{"max_searches", &l.MaxSearches, 5, false},
-		{"max_inflight", &l.MaxInflight, 1 << 30, true},
-		{"max_concurrent", &l.MaxConcurrent, 0, false},
+		{"max_body", &l.MaxBody, 64 << 20, amount.Size},
+		{"max_messages", &l.MaxMessages, 20_000, amount.Count},
+		{"max_message_length", &l.MaxMessageLength, 32 << 20, amount.Size},
+		{"max_prompt_length", &l.MaxPromptLength, 64 << 20, amount.Size},
+		{"max_response_length", &l.MaxResponseLength, 4 << 20, amount.Size},
+		{"max_searches", &l.MaxSearches, 5, amount.Count},
+		{"max_inflight", &l.MaxInflight, 1 << 30, amount.Size},
+		{"max_concurrent", &l.MaxConcurrent, 0, amount.Count},
 	}
 }
 

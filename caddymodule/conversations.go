@@ -4,16 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
-	"reflect"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/continuation"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/turn"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/responses"
 )
-
-// itemSize is the memory that a decoded element takes at most.
-var itemSize = int(reflect.TypeFor[responses.Item]().Size())
 
 // conversationBody is the body of any call that writes to a conversation.
 type conversationBody struct {
@@ -121,7 +117,7 @@ func (h *Handler) withConversationBody(c *apiCall, use func(conversationBody) er
 	if size > h.Limits.MaxBody {
 		return turn.TooLarge("max_body", h.Limits.MaxBody)
 	}
-	if err := hold(int(size) + len(body.items)*itemSize); err != nil {
+	if err := hold(int(size) + len(body.items)*responses.ElementSize); err != nil {
 		return err
 	}
 	return use(body)
@@ -131,11 +127,10 @@ func decodeConversationBody(data []byte, maxElements int, hold func(bytes int) e
 	if len(bytes.TrimSpace(data)) == 0 {
 		return body, nil
 	}
-	r, err := responses.NewBodyReader(data, maxElements)
+	r, err := responses.NewBodyReader(data, maxElements, hold)
 	if err != nil {
 		return body, err
 	}
-	r.Reserve = func(elements int) error { return hold(elements * itemSize) }
 	r.Object(func(key []byte) {
 		switch string(key) {
 		case "items":

@@ -1,15 +1,14 @@
 package continuation
 
 import (
-	"math"
-	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
-	"github.com/dustin/go-humanize"
+
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/amount"
 )
 
 // UnmarshalCaddyfile reads this syntax:
@@ -24,7 +23,9 @@ func (m *Memory) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		if d.Val() != "max_entries" {
 			return unknownOption(d)
 		}
-		return readPositive(d, &m.MaxEntries, "1000", strconv.Atoi)
+		entries, err := amount.Count(d)
+		m.MaxEntries = int(entries)
+		return err
 	})
 }
 
@@ -56,7 +57,7 @@ func (r *Redis) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	err := r.unmarshal(d, &r.URL, func() error {
 		switch d.Val() {
 		case "timeout":
-			return readPositive(d, &r.Timeout, "3s", parseDuration)
+			return readDuration(d, &r.Timeout, "3s")
 		case "password":
 			return readArgs(d, &r.Password)
 		case "cluster":
@@ -122,9 +123,9 @@ func (r *Retention) unmarshal(d *caddyfile.Dispenser, argument *string, option f
 		var err error
 		switch d.Val() {
 		case "ttl":
-			err = readPositive(d, &r.TTL, "30m or 7d", parseDuration)
+			err = readDuration(d, &r.TTL, "30m or 7d")
 		case "max_size":
-			err = readPositive(d, &r.MaxSize, "256MiB", parseSize)
+			r.MaxSize, err = amount.Size(d)
 		default:
 			err = option()
 		}
@@ -146,27 +147,17 @@ func readArgs(d *caddyfile.Dispenser, targets ...*string) error {
 	return nil
 }
 
-func readPositive[N ~int | ~int64](d *caddyfile.Dispenser, target *N, example string, parse func(string) (N, error)) error {
+func readDuration(d *caddyfile.Dispenser, target *caddy.Duration, example string) error {
 	name, text := d.Val(), ""
 	if err := readArgs(d, &text); err != nil {
 		return err
 	}
-	value, err := parse(text)
+	value, err := caddy.ParseDuration(text)
 	if err != nil || value <= 0 {
 		return d.Errf("%s must be above zero, such as %s; got %q", name, example, text)
 	}
-	*target = value
+	*target = caddy.Duration(value)
 	return nil
-}
-
-func parseDuration(text string) (caddy.Duration, error) {
-	duration, err := caddy.ParseDuration(text)
-	return caddy.Duration(duration), err
-}
-
-func parseSize(text string) (int64, error) {
-	size, err := humanize.ParseBytes(text)
-	return int64(min(size, math.MaxInt64)), err
 }
 
 // Interface guards

@@ -18,7 +18,8 @@ func adapt(text string) (string, error) {
 
 func TestCaddyfile(t *testing.T) {
 	for text, want := range map[string]string{
-		"memory": `{}`,
+		"memory":                      `{}`,
+		"memory {; max_size 1 MiB; }": `{"max_size":1048576}`,
 		"memory {; ttl 1s; max_entries 5; max_size 1MiB; }":   `{"ttl":1000000000,"max_size":1048576,"max_entries":5}`,
 		"disk /srv/responses {; ttl 1d; }":                    `{"ttl":86400000000000,"dir":"/srv/responses"}`,
 		"redis {env.REDIS_URL}":                               `{"url":"{env.REDIS_URL}"}`,
@@ -38,8 +39,8 @@ func TestCaddyfileErrors(t *testing.T) {
 		"memory big":                                  "wrong argument count",
 		"memory {; ttl 0; }":                          "ttl must be above zero",
 		"memory {; ttl 1m 2m; }":                      "wrong argument count",
-		"memory {; max_entries -1; }":                 "max_entries must be above zero",
-		"memory {; max_size lots; }":                  `got "lots"`,
+		"memory {; max_entries -1; }":                 "max_entries must be a whole number above zero",
+		"memory {; max_size lots; }":                  `not "lots"`,
 		"disk":                                        "wrong argument count",
 		"disk dir {; max_entries 5; }":                `no option "max_entries"`,
 		"redis http://:hunter2@a":                     "not of the form",

@@ -40,7 +40,7 @@ type command struct {
 
 // DecodeCommands decodes body, which the result then aliases.
 func DecodeCommands(body []byte, maxElements int) (*Commands, error) {
-	r, err := responses.NewBodyReader(body, maxElements)
+	r, err := responses.NewBodyReader(body, maxElements, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -3,13 +3,11 @@ package websearch
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/neterr"
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/secret"
 )
 
@@ -203,11 +202,8 @@ func readAtMost(response *http.Response, limit int64) (string, error) {
 
 // connectionError quotes only causes that cannot hold the URL or the reply.
 func connectionError(err error) *Error {
-	if cause, ok := errors.AsType[*net.OpError](err); ok {
+	if cause := neterr.Safe(err); cause != nil {
 		return &Error{Reason: "the service could not be reached: " + cause.Error()}
-	}
-	if cause, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return &Error{Reason: cause.Error()}
 	}
 	return &Error{Reason: "the connection ended without a whole HTTP reply"}
 }

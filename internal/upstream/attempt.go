@@ -3,18 +3,17 @@ package upstream
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"slices"
 	"time"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/guard"
+	"github.com/caddyresponsesgateway/caddy-responses-gateway/internal/neterr"
 )
 
 const (
@@ -104,18 +103,14 @@ func (t *Target) sender(key string) sendFunc {
 	}
 }
 
-// broken describes a failure of the connection. Only errors that cannot quote the
-// upstream's bytes are kept for the log.
+// broken describes a failure of the connection, in words that are safe to log.
 func broken(ctx context.Context, err error) error {
 	if errors.Is(context.Cause(ctx), errSilent) {
 		return fmt.Errorf("%w: %w", &Fault{Message: "It was silent for too long."}, errSilent)
 	}
 	fault := &Fault{Message: "The connection to it failed."}
-	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return fmt.Errorf("%w: %w", fault, network)
-	}
-	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w: %w", fault, certificate)
+	if cause := neterr.Safe(err); cause != nil {
+		return fmt.Errorf("%w: %w", fault, cause)
 	}
 	return fmt.Errorf("%w: the connection broke, or does not speak HTTP", fault)
 }

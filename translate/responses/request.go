@@ -75,8 +75,9 @@ func (q *Request) AsksForCompaction() bool {
 }
 
 // NewBodyReader returns a reader of a request body, which it may modify. At most
-// maxElements array elements are decoded.
-func NewBodyReader(body []byte, maxElements int) (*rawjson.Reader, error) {
+// maxElements array elements are decoded. reserve, which may be nil, is told what
+// they take beside the body, as that grows.
+func NewBodyReader(body []byte, maxElements int, reserve func(bytes int) error) (*rawjson.Reader, error) {
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	if !simdutf8.Valid(body) {
 		valid := 0
@@ -87,23 +88,22 @@ func NewBodyReader(body []byte, maxElements int) (*rawjson.Reader, error) {
 	}
 	r := rawjson.NewMendingReader(body)
 	r.MaxElements = maxElements
+	if reserve != nil {
+		r.Reserve = func(elements int) error { return reserve(elements * ElementSize) }
+	}
 	return r, nil
 }
 
-// elementSize is about the memory that an item, a part or a tool takes, beside its text.
-const elementSize = 400
+// ElementSize is about the memory that an item, a part or a tool takes, beside its text.
+const ElementSize = 400
 
 // DecodeRequest decodes body, which the request then aliases. After a fault,
-// the request holds what was read of it.
-// reserve, which may be nil, is told what the request takes beside the body, as it grows.
+// the request holds what was read of it. The bounds are [NewBodyReader]'s.
 func DecodeRequest(body []byte, maxElements int, reserve func(bytes int) error) (*Request, error) {
 	q := new(Request)
-	r, err := NewBodyReader(body, maxElements)
+	r, err := NewBodyReader(body, maxElements, reserve)
 	if err != nil {
 		return q, err
-	}
-	if reserve != nil {
-		r.Reserve = func(elements int) error { return reserve(elements * elementSize) }
 	}
 	r.Object(func(key []byte) { q.readMember(r, key) })
 	r.Require("model", q.Model != "")
