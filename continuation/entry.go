@@ -97,9 +97,9 @@ func (t Turn) record(parent *Entry) (r record, done func()) {
 	scratch := scratchBuffers.Get()
 	bare := *t.Response
 	bare.Settings = nil
-	scratch.Bytes = responses.AppendItems(scratch.Bytes, t.Input)
-	inputEnd := len(scratch.Bytes)
 	scratch.Bytes = bare.Append(scratch.Bytes)
+	responseEnd := len(scratch.Bytes)
+	scratch.Bytes = responses.AppendItems(scratch.Bytes, t.Input)
 
 	fields, shared := make([][]byte, turnFields), 0
 	if parent != nil {
@@ -113,7 +113,7 @@ func (t Turn) record(parent *Entry) (r record, done func()) {
 	fields[fieldConversation] = []byte(t.Conversation)
 	fields[fieldSharedSettings] = numberField(shared)
 	fields[fieldSettings] = t.Response.Settings[shared:]
-	fields[fieldInput], fields[fieldResponse] = scratch.Bytes[:inputEnd], scratch.Bytes[inputEnd:]
+	fields[fieldResponse], fields[fieldInput] = scratch.Bytes[:responseEnd], scratch.Bytes[responseEnd:]
 	return record{kindResponse, fields}, func() { scratchBuffers.Put(scratch) }
 }
 

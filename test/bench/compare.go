@@ -130,12 +130,13 @@ func (b *bench) alternate(ctx context.Context, loads []*load) (map[string][]samp
 	for round := range b.rounds {
 		fmt.Fprintf(b.progress, "  round %d/%d", round+1, b.rounds)
 		for _, l := range loads {
+			b.fake.mostOpen.Store(0)
 			s, err := l.run(ctx, b.duration, b.maxRequests)
 			if err != nil {
 				return nil, err
 			}
 			samples[l.target.name] = append(samples[l.target.name], s)
-			fmt.Fprintf(b.progress, "  %s %s (%d requests, %d at once)", l.target.name, milliseconds(cpu(s)), s.requests, b.fake.mostOpen.Swap(0))
+			fmt.Fprintf(b.progress, "  %s %s (%d requests, %d at once)", l.target.name, milliseconds(cpu(s)), s.requests, b.fake.mostOpen.Load())
 		}
 		fmt.Fprintln(b.progress)
 	}

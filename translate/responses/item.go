@@ -1,6 +1,7 @@
 package responses
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
@@ -185,9 +186,23 @@ func (it *Item) writeBody(w *rawjson.Writer) {
 
 // AppendItems appends items to dst as a JSON array.
 func AppendItems(dst []byte, items []Item) []byte {
-	w := rawjson.Writer{Buf: dst}
+	size := 0
+	for i := range items {
+		size += items[i].roughSize()
+	}
+	w := rawjson.Writer{Buf: slices.Grow(dst, size)} // growing by steps would leave several times as much garbage
 	rawjson.WriteArray(&w, items, (*Item).Write)
 	return w.Buf
+}
+
+// roughSize is about how long the item is as JSON.
+func (it *Item) roughSize() int {
+	const itemFrame, partFrame = 160, 64
+	size := itemFrame + len(it.Arguments) + len(it.Encrypted)
+	for i := range it.Content {
+		size += partFrame + len(it.Content[i].Text)
+	}
+	return max(size, len(it.raw))
 }
 
 // SizeOf returns the length of items as JSON, or something above limit.
