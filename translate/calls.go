@@ -22,6 +22,8 @@ type replyCall struct {
 	joiner  rawjson.Joiner
 	nesting nesting
 	input   inputUnwrapper
+	// shownInput is what input has given so far.
+	shownInput rawjson.Text
 	// whole says that the arguments were complete when the next piece began.
 	whole bool
 	// ignored marks a call that is read past, since it was not allowed.
@@ -166,9 +168,15 @@ func (r *Round) showCall(p *piece) {
 		return
 	}
 	if p.sent = len(p.text); channel == inputChannel {
-		fresh = c.input.next(fresh.Decode())
+		r.showInput(c, c.input.next(fresh.Decode()))
+	} else {
+		r.stream.write(p.text, nil)
 	}
-	r.stream.write(fresh, nil)
+}
+
+func (r *Round) showInput(c *replyCall, more rawjson.Text) {
+	c.shownInput = append(c.shownInput, more...)
+	r.stream.write(c.shownInput, nil)
 }
 
 func (r *Round) closeCall(p *piece) error {
@@ -202,7 +210,7 @@ func (r *Round) closeCall(p *piece) error {
 		if !ok {
 			return badReply(fmt.Sprintf("The model called the tool %.64q with malformed input.", c.name))
 		}
-		r.stream.write(rest, nil)
+		r.showInput(c, rest)
 	}
 	r.stream.close(responses.Completed)
 	return nil

@@ -117,10 +117,10 @@ func (r *Round) show(p *piece) {
 	}
 	fresh := p.text[p.sent:]
 	if p.sent = len(p.text); p.kind != textPiece || len(fresh) == 0 {
-		r.stream.write(fresh, nil)
+		r.stream.write(p.text, nil)
 		return
 	}
-	r.stream.write(fresh, r.logprobs)
+	r.stream.write(p.text, r.logprobs)
 	if r.logprobs = r.logprobs[:0]; r.citer != nil {
 		for _, citation := range r.citer.Scan(fresh.Decode()) {
 			r.stream.cite(citation)

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/caddyresponsesgateway/caddy-responses-gateway/translate/rawjson"
@@ -28,6 +29,8 @@ type Stream struct {
 	// output. It is nil if no item is open, or if its text is hidden.
 	channel *channel
 	isOpen  bool
+	// text is the open item's so far. The item is given it only when it is to be read.
+	text rawjson.Text
 	// deltaFrame is the start of each delta event of the open item.
 	deltaFrame []byte
 }
@@ -82,7 +85,10 @@ func (s *Stream) Sent() int64 { return s.sequence }
 
 // Heartbeat tells the client that the response is still in progress. It has the
 // output so far, since some SDKs replace their snapshot with it.
-func (s *Stream) Heartbeat() { s.sendResponse("response.in_progress") }
+func (s *Stream) Heartbeat() {
+	s.fillOpenItem()
+	s.sendResponse("response.in_progress")
+}
 
 // Settle gives the response its final status: incomplete if there is a reason.
 func (s *Stream) Settle(incompleteReason string) {
@@ -97,7 +103,7 @@ func (s *Stream) Settle(incompleteReason string) {
 // Fail settles the response as failed. Items that were open get no done event,
 // since Codex would keep them in its history and run them.
 func (s *Stream) Fail(err *responses.Error) {
-	if s.isOpen && s.last().IsCall() {
+	if s.fillOpenItem(); s.isOpen && s.last().IsCall() {
 		s.withdraw()
 	}
 	for i := range s.response.Output {
@@ -145,7 +151,7 @@ func (s *Stream) addWhole(item responses.Item) { s.conclude(s.announce(item), re
 // open announces an item whose text will follow on c.
 func (s *Stream) open(item responses.Item, c *channel) {
 	s.announce(item)
-	if s.isOpen, s.channel = true, c; c == nil {
+	if s.isOpen, s.channel, s.text = true, c, nil; c == nil {
 		return
 	}
 	if c.partType != "" {
@@ -166,20 +172,25 @@ func (s *Stream) parts() *[]responses.Part {
 
 func (s *Stream) part() *responses.Part { return &(*s.parts())[0] }
 
-func (s *Stream) text() *rawjson.Text {
-	if s.channel.partType == "" {
-		return &s.last().Arguments
+// fillOpenItem brings the output up to date.
+func (s *Stream) fillOpenItem() {
+	switch {
+	case s.channel == nil:
+	case s.channel.partType == "":
+		s.last().Arguments = slices.Clip(s.text)
+	default:
+		s.part().Text = slices.Clip(s.text)
 	}
-	return &s.part().Text
 }
 
-// write adds to the open item's text. logprobs is a list without its brackets.
-func (s *Stream) write(delta rawjson.Text, logprobs rawjson.Value) {
-	if s.channel == nil || len(delta) == 0 {
+// write keeps text, which is all of the open item's so far, and sends what is new
+// in it. logprobs is a list without its brackets.
+func (s *Stream) write(text rawjson.Text, logprobs rawjson.Value) {
+	if s.channel == nil || len(text) == len(s.text) {
 		return
 	}
-	text := s.text()
-	*text = append(*text, delta...)
+	delta := text[len(s.text):]
+	s.text = text
 	if len(logprobs) > 0 {
 		s.part().Logprobs = appendElements(s.part().Logprobs, logprobs)
 	}
@@ -204,8 +215,9 @@ func (s *Stream) cite(citation responses.Citation) {
 // close ends the open item.
 func (s *Stream) close(status responses.Status) {
 	if c := s.channel; c != nil {
+		s.fillOpenItem()
 		s.send(c.done, func(w *rawjson.Writer) {
-			s.writePlace(w).Key(c.doneField).Text(*s.text())
+			s.writePlace(w).Key(c.doneField).Text(s.text)
 			switch c {
 			case argumentsChannel:
 				w.Key("name").String(s.last().Name)

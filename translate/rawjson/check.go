@@ -39,31 +39,35 @@ func (t Text) checkUnits(mend bool) (length int) {
 	}
 }
 
-// suspects is not zero for two bytes that begin with a control character, or are
-// a backslash and anything but a one-letter escape.
+// isSuspect reports whether first is a control character, or a backslash that
+// second does not make a one-letter escape.
+func isSuspect(first, second byte) bool {
+	return first < ' ' || first == '\\' && shortEscapes[second] == 0
+}
+
+// suspects is isSuspect for each little-endian pair.
 var suspects = func() (table [1 << 16]byte) {
 	for pair := range table {
-		first, second := byte(pair), byte(pair>>8)
-		if first < ' ' || first == '\\' && shortEscapes[second] == 0 {
+		if isSuspect(byte(pair), byte(pair>>8)) {
 			table[pair] = 1
 		}
 	}
 	return table
 }()
 
-// nextSuspect returns the place of the first suspect pair from at on, or len(t).
-// Code and prose have an escape every few words, and a branch on each would cost
-// more than all the rest of decoding.
+// nextSuspect returns the place of the first suspect byte from at on, or len(t).
+// It looks eight up at a time: code and prose have an escape every few words, and
+// a branch on each would cost more than all the rest of decoding.
 func (t Text) nextSuspect(at int) int {
 	pair := func(b []byte) byte { return suspects[binary.LittleEndian.Uint16(b)] }
 	b := t[at:]
 	for len(b) > 8 && pair(b)|pair(b[1:])|pair(b[2:])|pair(b[3:])|pair(b[4:])|pair(b[5:])|pair(b[6:])|pair(b[7:]) == 0 {
 		b = b[8:]
 	}
-	for len(b) > 1 && pair(b) == 0 {
+	for len(b) > 1 && !isSuspect(b[0], b[1]) {
 		b = b[1:]
 	}
-	if len(b) == 1 && b[0] >= ' ' && b[0] != '\\' {
+	if len(b) == 1 && !isSuspect(b[0], 0) {
 		return len(t)
 	}
 	return len(t) - len(b)
