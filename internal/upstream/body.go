@@ -19,6 +19,8 @@ var ropes = sync.Pool{New: func() any { return new(rawjson.Rope) }}
 // every send has ended.
 type requestBody struct {
 	rope *rawjson.Rope
+	// whole reads the latest send of a body in one piece.
+	whole *bytes.Reader
 	// opened counts the sends that began, and sent those that ended.
 	opened int32
 	sent   atomic.Int32
@@ -37,7 +39,8 @@ func (b *requestBody) open() (_ io.ReadCloser, length int64) {
 		length += int64(len(piece))
 	}
 	if len(list) == 1 { // net/http sends only its own kinds of reader in one write with the header
-		return io.NopCloser(bytes.NewReader(list[0])), length
+		b.whole = bytes.NewReader(list[0])
+		return io.NopCloser(b.whole), length
 	}
 	return &pieces{list}, length
 }
@@ -62,6 +65,9 @@ func (b *requestBody) recycle() bool {
 	rope := b.rope
 	if b.rope = nil; b.sent.Load() != b.opened {
 		return false
+	}
+	if b.whole != nil {
+		b.whole.Reset(nil) // the request lives as long as the stream
 	}
 	rope.Reset(bufpool.MaxKept)
 	ropes.Put(rope)

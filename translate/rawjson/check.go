@@ -56,7 +56,7 @@ var suspects = func() (table [1 << 16]byte) {
 }()
 
 // nextSuspect returns the place of the first suspect byte from at on, or len(t).
-// It looks eight up at a time: code and prose have an escape every few words, and
+// It tries eight at a time: code and prose have an escape every few words, and
 // a branch on each would cost more than all the rest of decoding.
 func (t Text) nextSuspect(at int) int {
 	pair := func(b []byte) byte { return suspects[binary.LittleEndian.Uint16(b)] }

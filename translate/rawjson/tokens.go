@@ -30,9 +30,9 @@ const maxDepth = 10_000
 
 var errSyntax = errors.New("not JSON")
 
-// tokens steps through a document. The lexer finds the end of a string without
-// reading what is in it, which is why it was chosen, so spans are checked here.
-// Its first error sticks, and ends every loop.
+// tokens steps through a document. The lexer is quick because it finds the end of
+// a string without checking what is in it, so that is done here. Its first error
+// sticks, and ends every loop.
 type tokens struct {
 	lexer jlexer.Lexer
 	// kind is that of the token which the lexer holds.
