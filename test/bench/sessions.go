@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/coder/websocket"
 )
@@ -55,11 +56,11 @@ func socketTurns(turns int) func(context.Context, *client, request) error {
 		if err != nil {
 			return err
 		}
-		defer conn.CloseNow() //nolint:errcheck // the turns are over
+		context.AfterFunc(ctx, func() { _ = conn.CloseNow() })
 		conn.SetReadLimit(-1)
 		r.Type, r.Stream = "response.create", false
 		for range turns {
-			if err := c.exchange(ctx, conn, encode(r)); err != nil {
+			if err := c.exchange(conn, encode(r)); err != nil {
 				return err
 			}
 			if r.PreviousID, err = c.member("id"); err != nil {
@@ -71,20 +72,30 @@ func socketTurns(turns int) func(context.Context, *client, request) error {
 	}
 }
 
-// exchange is send for a socket.
-func (c *client) exchange(ctx context.Context, conn *websocket.Conn, frame []byte) error {
+func isEnding(frame []byte) bool {
+	return !bytes.Contains(frame, []byte(`.delta"`)) && slices.ContainsFunc(endings, func(e []byte) bool { return bytes.Contains(frame, e) })
+}
+
+var endings = [][]byte{[]byte(`"response.completed"`), []byte(`"response.incomplete"`), []byte(`"response.failed"`), []byte(`"type":"error"`)}
+
+// exchange is send for a socket. It spends little on a delta, as send does, or the
+// load would hold the upstream back on their core.
+func (c *client) exchange(conn *websocket.Conn, request []byte) error {
 	c.begin()
-	err := conn.Write(ctx, websocket.MessageText, frame)
-	for ended := false; err == nil && !ended; {
-		if _, frame, err = conn.Read(ctx); err == nil {
-			_, _ = c.Write(frame)
-		}
-		for _, ending := range []string{"response.completed", "response.incomplete", "response.failed", "error"} {
-			ended = ended || bytes.Contains(frame, []byte(`"type":"`+ending+`"`))
-		}
-	}
-	if err != nil {
+	if err := conn.Write(context.Background(), websocket.MessageText, request); err != nil {
 		return err
 	}
-	return c.finish(http.StatusOK)
+	for frame := new(bytes.Buffer); ; frame.Reset() {
+		_, message, err := conn.Reader(context.Background())
+		if err != nil {
+			return err
+		}
+		if _, err := frame.ReadFrom(message); err != nil {
+			return err
+		}
+		_, _ = c.Write(frame.Bytes())
+		if isEnding(frame.Bytes()) {
+			return c.finish(http.StatusOK)
+		}
+	}
 }

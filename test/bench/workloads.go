@@ -101,7 +101,7 @@ func scaled(x int) []workload {
 		{name: "zstd", about: fmt.Sprint(60*x, " tool turns in zstd"), clients: 4, request: agent, reply: answer, encoding: "zstd"},
 		{name: "tls", about: fmt.Sprint(60*x, " tool turns over TLS and HTTP/2"), clients: 4, request: agent, reply: answer, secure: true},
 		{
-			name: "websocket", about: fmt.Sprint(60*x, " tool turns, sent once for 50 turns on a socket"), clients: 4,
+			name: "websocket", about: fmt.Sprint(60*x, " tool turns, sent once for 50 turns on a socket"), clients: 8,
 			request: agent, reply: answer, session: socketTurns(50), against: "agent",
 		},
 		{
